@@ -1,0 +1,1 @@
+"""Embedders, the ALBERT verifier and its training, and the embedded LLM."""

@@ -1,0 +1,82 @@
+"""Sentence embeddings from a local sentence-transformers checkpoint."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from models.errors import ModelError
+from models.files import fingerprint, locate, read_json
+from models.runners import SAMPLE_PAIRS, Floats, Hardware, Pooling, load_runner
+
+POOLINGS: dict[str, Pooling] = {
+    "mean": lambda length: np.full(length, 1 / length, np.float32),
+    "cls": lambda length: np.eye(1, length, 0, np.float32)[0],
+    "lasttoken": lambda length: np.eye(1, length, length - 1, np.float32)[0],
+}
+KNOWN_MODULES = {"Transformer", "Pooling", "Normalize"}
+
+
+class EmbeddingModel:
+    """A checkpoint's description, which costs no model load."""
+
+    def __init__(self, name: str, prompt: str | None = None) -> None:
+        self.folder = locate(name)
+        weights = [*self.folder.glob("*.safetensors")]
+        if not weights or not (self.folder / "tokenizer.json").exists():
+            raise ModelError(f"The embedder {name!r} needs a tokenizer.json and safetensors weights.")
+        self.pooling = _pooling_name(name, self.folder)
+        self.prompt = _own_prompt(self.folder) if prompt is None else prompt
+        positions = read_json(self.folder / "config.json").get("max_position_embeddings", 512) - 2
+        self.max_tokens: int = read_json(self.folder / "sentence_bert_config.json").get("max_seq_length", positions)
+        self.fingerprint = fingerprint(weights, self.pooling, self.prompt)
+
+
+class LocalEmbedder:
+    def __init__(self, model: EmbeddingModel, hardware: Hardware) -> None:
+        self.fingerprint = model.fingerprint
+        self._model = model
+        self._tokenizer = Tokenizer.from_file(str(model.folder / "tokenizer.json"))
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        self._tokenizer.encode_special_tokens = True
+        self._unknown = {self._tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")}
+        encodings = self._tokenizer.encode_batch([model.prompt + text for pair in SAMPLE_PAIRS for text in pair])
+        samples = ((encoding.ids, encoding.type_ids) for encoding in encodings)
+        self._runner = load_runner(model.folder, POOLINGS[model.pooling], hardware, samples)
+
+    def encode(self, texts: Sequence[str]) -> list[Floats | None]:
+        """A unit vector for each text, or None for one that the model cannot read whole."""
+        encodings = self._tokenizer.encode_batch_fast([self._model.prompt + text for text in texts])
+        readable = {
+            row: ids
+            for row, ids in enumerate(encoding.ids for encoding in encodings)
+            if len(ids) <= self._model.max_tokens and self._unknown.isdisjoint(ids)
+        }
+        if not readable:
+            return [None] * len(texts)
+        vectors = self._runner.run(list(readable.values()), [[0] * len(ids) for ids in readable.values()])
+        by_row = dict(zip(readable, vectors / np.linalg.norm(vectors, axis=1, keepdims=True), strict=True))
+        return [by_row.get(row) for row in range(len(texts))]
+
+
+def _pooling_name(name: str, folder: Path) -> str:
+    modules = {module["type"].rsplit(".", 1)[-1]: module["path"] for module in read_json(folder / "modules.json")}
+    if unknown := modules.keys() - KNOWN_MODULES:
+        raise ModelError(f"The embedder {name!r} uses modules that are not supported: {sorted(unknown)}.")
+    if "Pooling" not in modules:
+        return "mean"
+    config = read_json(folder / modules["Pooling"] / "config.json")
+    flagged = [
+        key.removeprefix("pooling_mode_") for key, on in config.items() if key.startswith("pooling_mode_") and on
+    ]
+    mode = str(config.get("pooling_mode") or "+".join(flagged)).removesuffix("_tokens").removesuffix("_token")
+    if mode not in POOLINGS or not config.get("include_prompt", True):
+        raise ModelError(f"The embedder {name!r} must pool all tokens by one of {list(POOLINGS)}; it has {config}.")
+    return mode
+
+
+def _own_prompt(folder: Path) -> str:
+    config = read_json(folder / "config_sentence_transformers.json")
+    return str(config.get("prompts", {}).get(config.get("default_prompt_name") or "query") or "")

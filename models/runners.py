@@ -1,0 +1,76 @@
+"""Runs token sequences through a transformer: ONNX Runtime on a CPU, torch in half precision on a GPU."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Tokens = Sequence[Sequence[int]]
+Encoded = tuple[Sequence[int], Sequence[int]]  # token ids and token types
+# A pooling gives the weight of each token in a sequence of some length. None asks for a classifier's logits.
+Pooling = Callable[[int], Floats]
+CPU_BATCH_TOKENS = 512  # larger batches fall out of the processor's cache
+# Ordinary prompts, which show quantisation how large each channel gets.
+SAMPLE_PAIRS = (
+    ("How do I renew my passport?", "What is the procedure for getting a passport renewed?"),
+    ("Why does ice float on water?", "Why does oil float on water?"),
+    ("Write a Python function that merges 2 sorted lists.", "merge two sorted lists in python, please"),
+    ("Is it safe to take aspirin before surgery?", "Who painted the ceiling of the Sistine Chapel in 1512?"),
+    ("Which trains run from Lyon to Turin?", "Which trains run from Turin to Lyon?"),
+    ("I was charged twice and can't reach anyone. What should I do?", "I got billed twice; what can I do about it?"),
+)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: Literal["cpu", "cuda"] = "cpu"
+    threads: int = 1
+
+
+class Runner(Protocol):
+    def run(self, ids: Tokens, types: Tokens) -> Floats:
+        """One row for each sequence, in the order given."""
+
+
+def load_runner(folder: Path, pooling: Pooling | None, hardware: Hardware, samples: Iterable[Encoded]) -> Runner:
+    """`samples` are SAMPLE_PAIRS, encoded as the model's real input will be."""
+    from models import onnx_graph
+
+    if hardware.device == "cpu" and onnx_graph.is_supported(folder):
+        inputs = [{"ids": np.array([ids]), "types": np.array([types])} for ids, types in samples]
+        return OnnxRunner(onnx_graph.int8_session(folder, pooling is None, inputs, hardware.threads).run, pooling)
+    from models.torch_runner import TorchRunner
+
+    return TorchRunner(folder, pooling, hardware)
+
+
+def in_given_order(batches: Sequence[Sequence[int]], results: Sequence[Floats]) -> Floats:
+    return np.concatenate(results)[np.argsort(np.concatenate(batches))]
+
+
+class OnnxRunner:
+    def __init__(self, run_session: Callable[..., Sequence[Floats]], pooling: Pooling | None) -> None:
+        self._run_session = run_session
+        self._pooling = pooling
+
+    def run(self, ids: Tokens, types: Tokens) -> Floats:
+        batches = list(_equal_length_batches(ids))
+        results = []
+        for rows in batches:
+            inputs = {"ids": np.array([ids[row] for row in rows]), "types": np.array([types[row] for row in rows])}
+            output = self._run_session(None, inputs)[0]
+            results.append(self._pooling(output.shape[1]) @ output if self._pooling else output.reshape(len(rows), -1))
+        return in_given_order(batches, results)
+
+
+def _equal_length_batches(ids: Tokens) -> Iterator[list[int]]:
+    """Nothing is padded, so no work is wasted and no row can affect another."""
+    by_length = sorted(range(len(ids)), key=lambda row: len(ids[row]))
+    for length, group in groupby(by_length, key=lambda row: len(ids[row])):
+        rows, size = list(group), max(1, CPU_BATCH_TOKENS // length)
+        yield from (rows[start : start + size] for start in range(0, len(rows), size))

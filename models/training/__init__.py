@@ -1,0 +1,1 @@
+"""Fine-tuning of the ALBERT verifier: `python -m models.training --help`."""

@@ -1,0 +1,61 @@
+"""What the shipped verifier is trained on."""
+
+import random
+from pathlib import Path
+
+from models.embedder import EmbeddingModel, LocalEmbedder
+from models.runners import Hardware
+from models.training.edits import Editor
+from models.training.examples import Example, paws_pairs, quora_pairs, read_rows
+from models.training.families import family_pairs, read_families, transferred_pairs
+from models.training.mining import nearest_others
+from models.training.teacher import graded_by_entailment
+
+BASE = "sentence-transformers/paraphrase-albert-small-v2"
+MINER = "sentence-transformers/all-MiniLM-L6-v2"
+SEED_PROMPTS = {"dolly": 3500, "nq_open": 1800, "banking77": 700, "clinc150": 700, "gsm8k": 500, "mbpp": 374}
+MINED_PROMPTS = {"nq_open": 3610, "mbpp": 374, "banking77": 1800, "clinc150": 1500}
+QUORA_PER_LABEL = 14_000
+PAWS_PAIRS = 7000
+FAMILY_PASSES = 2
+EDITED_QUORA_PAIRS = 2500
+# The share of "different" development pairs that may hit: below the targets, to leave room for sampling error.
+QUORA_MAX_WRONG = {"strict": 0.025, "broad": 0.075}
+NEAR_MISS_MAX_WRONG = {"strict": 0.015}
+
+
+def general_examples(folder: Path) -> list[Example]:
+    """The first pass teaches "same topic", and word order."""
+    return quora_pairs(folder) + paws_pairs(folder, "paws_quora")
+
+
+def precise_examples(folder: Path, threads: int) -> list[Example]:
+    """The second pass teaches "same answer", and rehearses the first."""
+    rng = random.Random(0)
+    quora = [example for example in quora_pairs(folder) if len(example.a) + len(example.b) < 220]
+    duplicates = graded_by_entailment(rng.sample([pair for pair in quora if pair.same_intent], QUORA_PER_LABEL))
+    public = duplicates + rng.sample([pair for pair in quora if not pair.same_intent], QUORA_PER_LABEL)
+    public += rng.sample(paws_pairs(folder, "paws_quora"), PAWS_PAIRS)
+
+    miner = LocalEmbedder(EmbeddingModel(MINER), Hardware(threads=threads))
+    for name, count in MINED_PROMPTS.items():
+        rows = rng.sample(read_rows(folder, f"{name}/train"), count)
+        labels = [str(row.get("group") or row["answer"]).lower() for row in rows]
+        public += nearest_others([row["text"] for row in rows], labels, miner)
+
+    prompts = [
+        row["text"]
+        for name, count in SEED_PROMPTS.items()
+        for row in rng.sample(read_rows(folder, f"{name}/train"), count)
+    ]
+    families = read_families()
+    seeds = [(prompt, prompt) for prompt in prompts]
+    seeds += [
+        (pair.a, pair.b) for pair in rng.sample([p for p in duplicates if p.same_answer == 1], EDITED_QUORA_PAIRS)
+    ]
+    seeds += [(a, b) for family in families for a, b in (rng.sample(family["="], 2), rng.choices(family["="], k=2))]
+    editor = Editor(rng, prompts)
+    makers = (family_pairs, transferred_pairs) * FAMILY_PASSES
+    written = [pair for make in makers for family in families for pair in make(family, rng)]
+    written += [pair for a, b in seeds for pair in editor.pairs(a, b)]
+    return public + [pair._replace(a=editor.retype(pair.a), b=editor.retype(pair.b)) for pair in written]
