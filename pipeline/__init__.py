@@ -1,0 +1,1 @@
+"""The cache's logic, with no Ray and no web framework."""

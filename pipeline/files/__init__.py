@@ -1,0 +1,1 @@
+"""The files that users give and get: tables, labelled pairs, warm-up rows and exports."""

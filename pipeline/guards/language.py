@@ -1,0 +1,68 @@
+"""Whether a question is English text that the models can read whole."""
+
+import unicodedata
+from collections import Counter
+from functools import cache
+
+import wordfreq
+
+from pipeline.guards.text import WORD, plain, remembered
+
+MAX_CHARACTERS = 1000
+LATIN_SCRIPT = "ca cs da de es fi fil fr hu id is it lt lv ms nb nl pl pt ro sh sk sl sv tr vi".split()
+FOREIGN_ZIPF = 4.5  # a language shows in its commonest words; the Zipf scale is log10 of uses per billion
+RAREST_ZIPF = 3.0
+FOREIGN_LEAD = 1.0
+
+
+def zipf(word: str) -> float:
+    """How common a lower-case word is in English, or 0 for a rare one."""
+    return _english().get(word, 0.0)
+
+
+@remembered
+def _is_english(text: str) -> bool:
+    if not text.isascii() and any(char.isalpha() and "LATIN" not in unicodedata.name(char, "") for char in text):
+        return False
+    words = WORD.findall(plain(text))
+    ordinary = [word for word in words if word.islower()]
+    if sum(not zipf(word) for word in ordinary) > max(2, len(ordinary) / 2):
+        return False
+    evidence: Counter[str] = Counter()
+    for word in map(str.lower, words):
+        evidence["en"] += round(100 * max(0, zipf(word) - RAREST_ZIPF))
+        evidence.update(_foreign().get(word))
+    return max(evidence.values(), default=0) - evidence["en"] < 100 * FOREIGN_LEAD
+
+
+def unreadable(text: str, english_only: bool = True) -> str | None:
+    """Why `text` may only be matched exactly, if so."""
+    if len(text) > MAX_CHARACTERS:
+        return "too-long"
+    if not text.strip():
+        return "no-question"
+    # Tokenizers silently drop or merge these.
+    if not text.isascii() and any(
+        unicodedata.category(char) in ("Cf", "Co", "So", "Mn") for char in text.replace("°", "")
+    ):
+        return "unreadable"
+    return "language" if english_only and not _is_english(text) else None
+
+
+def _frequencies(language: str, rarest: float) -> dict[str, float]:
+    bands = wordfreq.read_cBpack(wordfreq.available_languages("small")[language])
+    return {word: 9 - band / 100 for band, words in enumerate(bands[: round(100 * (9 - rarest))]) for word in words}
+
+
+@cache
+def _english() -> dict[str, float]:
+    return _frequencies("en", RAREST_ZIPF)
+
+
+@cache
+def _foreign() -> dict[str, dict[str, int]]:
+    table: dict[str, dict[str, int]] = {}
+    for language in LATIN_SCRIPT:
+        for word, frequency in _frequencies(language, FOREIGN_ZIPF).items():
+            table.setdefault(word, {})[language] = round(100 * (frequency - RAREST_ZIPF))
+    return table

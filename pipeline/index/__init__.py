@@ -1,0 +1,1 @@
+"""Search indexes: hints that are rebuilt from the store."""

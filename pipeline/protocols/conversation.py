@@ -1,0 +1,76 @@
+"""The list of messages that every chat API has: its question, and the rest."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pipeline.errors import RequestError
+from pipeline.keys import PlainRequest
+from pipeline.protocols.base import Json
+
+PROMPT_CACHE_HINTS = ("prompt_cache_breakpoint", "cache_control")
+SYSTEM_ROLES = ("system", "developer")
+
+
+class Conversation:
+    def __init__(self, messages: object, field: str, text_type: str = "text") -> None:
+        if not isinstance(messages, list) or not messages:
+            raise RequestError(f"`{field}` is required, and must be a list that is not empty.", param=field)
+        self._text_type = text_type
+        self.messages = [self._normal(message, f"{field}[{at}]") for at, message in enumerate(messages)]
+        last = self.messages[-1]
+        parts = last.get("content") or [] if last.get("role") == "user" else []
+        self.question = "\n\n".join(part["text"] for part in parts if self._is_text(part))
+        self.context = self.messages
+        if self.question:
+            blanked = [{**part, "text": None} if self._is_text(part) else part for part in parts]
+            self.context = [*self.messages[:-1], {**last, "content": blanked}]
+
+    def parts(self) -> Iterator[Json]:
+        for message in self.messages:
+            yield from message.get("content") or ()
+
+    def plain(self, system: object, stops: object, max_tokens: object) -> PlainRequest | None:
+        """The request as warmed entries see it, if it is one turn of text after at most a system prompt."""
+        *before, _ = turns = [
+            *([self._normal({"role": "system", "content": system}, "system")] if system else []),
+            *self.messages,
+        ]
+        if not self.question or len(before) > 1 or any(turn.get("role") not in SYSTEM_ROLES for turn in before):
+            return None
+        if not all(self._is_text(part) for turn in turns for part in turn.get("content") or ()):
+            return None
+        stop_list = [stops] if isinstance(stops, str) else stops or []
+        if not isinstance(stop_list, list) or not isinstance(max_tokens, int | None):
+            return None
+        text = "\n\n".join(part["text"] for turn in before for part in turn.get("content") or ())
+        return PlainRequest(text.strip(), tuple(map(str, stop_list)), max_tokens)
+
+    def _is_text(self, part: Json) -> bool:
+        return part.get("type") == self._text_type and isinstance(part.get("text"), str)
+
+    def _normal(self, message: Any, place: str) -> Json:
+        if not isinstance(message, dict) or not isinstance(message.get("role") or message.get("type"), str):
+            raise RequestError(f"`{place}` must be an object with a `role`.", param=place)
+        content = message.get("content")
+        if isinstance(content, str):
+            return {**message, "content": [{"type": self._text_type, "text": content}]}
+        if isinstance(content, list) and all(isinstance(part, dict) for part in content):
+            parts = [{name: part[name] for name in part if name not in PROMPT_CACHE_HINTS} for part in content]
+            return {**message, "content": parts}
+        if content is None and message.get("role") != "user":
+            return message
+        raise RequestError(f"`{place}.content` must be a string or a list of parts.", param=f"{place}.content")
+
+
+def is_remote(url: object) -> bool:
+    """What a URL points at can change while the request stays the same."""
+    return isinstance(url, str) and not url.startswith("data:")
+
+
+def uses_hosted_tool(tools: object) -> bool:
+    kinds = (tool.get("type") for tool in tools if isinstance(tool, dict)) if isinstance(tools, list) else ()
+    return any(kind not in (None, "function", "custom") for kind in kinds)
+
+
+def field_of(value: object, name: str) -> Any:
+    return value.get(name) if isinstance(value, dict) else None

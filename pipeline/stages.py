@@ -1,0 +1,25 @@
+"""The stages that a look-up calls, whether behind Serve handles or in the same process."""
+
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+
+class SearchRequest(NamedTuple):
+    vector: bytes
+    scopes: tuple[bytes, ...]
+    top_k: int
+    floor: float
+    seen_seq: int  # the newest change that the caller knows of in these scopes
+
+
+class Neighbour(NamedTuple):
+    similarity: float
+    entry_id: int
+
+
+# A packed vector, or None for text that the model cannot read whole.
+Embed = Callable[[str], Awaitable[bytes | None]]
+# The top k of each scope.
+Search = Callable[[SearchRequest], Awaitable[list[Neighbour]]]
+# "Same answer" and "same intent" from 0 to 1, or None for a pair that the model cannot read whole.
+Evaluate = Callable[[tuple[str, str]], Awaitable[tuple[float, float] | None]]

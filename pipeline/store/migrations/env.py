@@ -1,0 +1,7 @@
+"""Alembic's entry point. `Database` runs it on a connection that holds the migration lock."""
+
+from alembic import context
+
+context.configure(connection=context.config.attributes["connection"])
+with context.begin_transaction():
+    context.run_migrations()
