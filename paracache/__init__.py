@@ -1,0 +1,1 @@
+"""Paracache: a semantic cache for LLM APIs."""
