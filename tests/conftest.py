@@ -1,0 +1,82 @@
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from deployments.model_choice import PackedEmbedder, load_evaluator, plan_matching
+from deployments.options import MatchingOptions
+from models.runners import Hardware
+from pipeline.store.database import Database
+from tests.support.in_process import InProcess
+from tests.support.upstream import Upstream
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def environment(monkeypatch, tmp_path, running_upstream):
+    """No test can reach a real API, or a developer's own cache."""
+    for name in (
+        "OPENAI_API_KEY",
+        *(f"PARACACHE_{name}" for name in ("UPSTREAM_KEY", "STORE_URL", "KEYS_FILE", "ADMIN_KEY")),
+    ):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("PARACACHE_UPSTREAM_URL", running_upstream.url)
+    monkeypatch.setenv("PARACACHE_DATA_DIR", str(tmp_path / "data"))
+
+
+@pytest.fixture(scope="session")
+def running_upstream():
+    upstream = Upstream()
+    yield upstream
+    upstream.close()
+
+
+@pytest.fixture
+def upstream(running_upstream):
+    running_upstream.reset()
+    return running_upstream
+
+
+@pytest.fixture(scope="session")
+def models():
+    options = MatchingOptions()
+    return SimpleNamespace(
+        plan=plan_matching(options),
+        embed=PackedEmbedder(options.embedder, Hardware()),
+        evaluator=load_evaluator(options.evaluator, Hardware()),
+    )
+
+
+@pytest.fixture
+def store_url(tmp_path):
+    return f"sqlite:///{tmp_path}/data/cache.db"
+
+
+@pytest.fixture
+def database(store_url):
+    database = Database(store_url)
+    yield database
+    database.close()
+
+
+@pytest.fixture
+async def start(database, tmp_path, models, upstream):
+    """Starts a gateway on the test's store, with these settings."""
+    started = []
+
+    def start(**settings):
+        started.append(InProcess(database, tmp_path, models, upstream.url, **settings))
+        return started[-1]
+
+    yield start
+    for gateway in started:
+        await gateway.close()
+
+
+@pytest.fixture
+async def gateway(start):
+    return start()

@@ -1,0 +1,173 @@
+"""A loopback stand-in for a paid LLM API, which follows OpenAI's documented wire format."""
+
+import asyncio
+import json
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass
+
+from aiohttp import web
+
+USAGE = {"prompt_tokens": 9, "completion_tokens": 12, "total_tokens": 21}
+
+
+@dataclass
+class Call:
+    method: str
+    path: str
+    query: str
+    headers: dict
+    raw: bytes
+
+    @property
+    def body(self):
+        return json.loads(self.raw)
+
+
+@dataclass
+class Behaviour:
+    """How to answer one call. `cut` is "clean" or "reset"."""
+
+    status: int = 200
+    headers: dict | None = None
+    delay: float = 0
+    pace: float = 0
+    text: str | None = None
+    finish_reason: str = "stop"
+    refusal: bool = False
+    cut: str | None = None
+    hold: threading.Event | None = None
+
+
+def last_text(messages):
+    content = messages[-1].get("content") or ""
+    return content if isinstance(content, str) else " ".join(part.get("text", "") for part in content)
+
+
+def sse(data, name=None):
+    return (f"event: {name}\n" if name else "").encode() + b"data: " + json.dumps(data).encode() + b"\n\n"
+
+
+class Upstream:
+    """Each answer is unique and names its question, so a test can tell a wrong or repeated one."""
+
+    def __init__(self):
+        self.calls = []
+        self.script = deque()
+        self.default = Behaviour()
+        self.routes = {"/chat/completions": self._chat, "/models": self._models}
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self.url = self._run(self._start())
+
+    def then(self, **behaviour):
+        self.script.append(Behaviour(**behaviour))
+
+    def reset(self):
+        self.calls.clear()
+        self.script.clear()
+        self.default = Behaviour()
+
+    def close(self):
+        self._run(self._runner.cleanup())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+
+    def _run(self, work):
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    async def _start(self):
+        app = web.Application(client_max_size=2**30)
+        app.router.add_route("*", "/v1{path:.*}", self._handle)
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048).start()
+        return f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+
+    async def _handle(self, request):
+        headers = {name.lower(): value for name, value in request.headers.items()}
+        call = Call(request.method, request.match_info["path"], request.query_string, headers, await request.read())
+        self.calls.append(call)
+        how = self.script.popleft() if self.script else self.default
+        await asyncio.sleep(how.delay)
+        if how.status != 200:
+            error = {"error": {"message": "The upstream says no.", "type": "upstream", "param": None, "code": "no"}}
+            return web.json_response(error, status=how.status, headers=how.headers)
+        if call.path not in self.routes:
+            return web.json_response({"object": "echo", "method": call.method, "path": call.path})
+        answer, events = self.routes[call.path](call, how)
+        if events is not None:
+            return await self._stream(request, events, how)
+        await self._wait(how)
+        if how.cut:
+            request.transport.abort()
+        return web.json_response(answer, headers=how.headers)
+
+    async def _wait(self, how):
+        while how.hold and not how.hold.is_set():
+            await asyncio.sleep(0.01)
+
+    async def _stream(self, request, events, how):
+        response = web.StreamResponse(headers={"content-type": "text/event-stream", **(how.headers or {})})
+        await response.prepare(request)
+        started = time.monotonic()
+        for position, event in enumerate(events[:2] if how.cut else events):
+            await response.write(event)
+            if how.pace:
+                await asyncio.sleep(started + (position + 1) * how.pace - time.monotonic())
+            if position == 1:
+                await self._wait(how)
+        if how.cut == "reset":
+            await asyncio.sleep(0.05)
+            request.transport.abort()
+        return response
+
+    def text(self, question, how):
+        return how.text or f"Answer {time.time_ns()} to: {question[:200]}"
+
+    def _models(self, call, how):
+        return {"object": "list", "data": [{"id": "gpt-test", "object": "model", "created": 1, "owned_by": "x"}]}, None
+
+    def _chat(self, call, how):
+        body = call.body
+        choices = [self._choice(body, how, index) for index in range(body.get("n") or 1)]
+        envelope = {"id": f"chatcmpl-{time.time_ns()}", "created": int(time.time()), "model": body["model"]}
+        answer = {**envelope, "object": "chat.completion", "choices": choices, "usage": USAGE}
+        if not body.get("stream"):
+            return answer, None
+        pieces = [[piece] for choice in choices for piece in self._pieces(choice)]
+        chunks = [{**envelope, "object": "chat.completion.chunk", "choices": piece} for piece in pieces]
+        if (body.get("stream_options") or {}).get("include_usage"):
+            chunks.append({**chunks[0], "choices": [], "usage": USAGE})
+        return answer, [*map(sse, chunks), b"data: [DONE]\n\n"]
+
+    def _choice(self, body, how, index):
+        text, finish_reason = self.text(last_text(body["messages"]), how), how.finish_reason
+        message = {"role": "assistant", "content": None, "refusal": None}
+        if how.refusal:
+            message["refusal"] = "I cannot help with that."
+        elif body.get("tool_choice") == "required":
+            function = {"name": body["tools"][0]["function"]["name"], "arguments": json.dumps({"text": text})}
+            message["tool_calls"] = [{"id": f"call_{time.time_ns()}", "type": "function", "function": function}]
+            finish_reason = "tool_calls"
+        else:
+            message["content"] = json.dumps({"text": text}) if body.get("response_format") else text
+        return {"index": index, "message": message, "logprobs": None, "finish_reason": finish_reason}
+
+    def _pieces(self, choice):
+        message, deltas = choice["message"], [{"role": "assistant"}]
+        for field in ("content", "refusal"):
+            deltas += [{field: piece} for piece in cut(message[field] or "")]
+        for index, call in enumerate(message.get("tool_calls", ())):
+            deltas.append({"tool_calls": [{**call, "index": index, "function": {**call["function"], "arguments": ""}}]})
+            arguments = cut(call["function"]["arguments"])
+            deltas += [{"tool_calls": [{"index": index, "function": {"arguments": piece}}]} for piece in arguments]
+        ends = [None] * len(deltas) + [choice["finish_reason"]]
+        return [
+            {"index": choice["index"], "delta": d, "finish_reason": end}
+            for d, end in zip([*deltas, {}], ends, strict=True)
+        ]
+
+
+def cut(text, size=5):
+    return [text[start : start + size] for start in range(0, len(text), size)]
