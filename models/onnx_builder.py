@@ -1,7 +1,6 @@
 """A small way to write an ONNX graph over token ids, and to open it."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import onnxruntime
@@ -9,15 +8,6 @@ from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 CONTRIB = "com.microsoft"
-
-
-def open_session(model: bytes | Path, threads: int) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.enable_mem_pattern = False  # it would plan and keep memory for every input shape
-    # Threads that spin between calls would take the cores from the next stage.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
 class GraphBuilder:
@@ -35,7 +25,7 @@ class GraphBuilder:
             self._constants[name] = numpy_helper.from_array(array, name)
         return name
 
-    def session(self, outputs: Sequence[str], threads: int) -> onnxruntime.InferenceSession:
+    def session(self, outputs: Sequence[str]) -> onnxruntime.InferenceSession:
         graph = helper.make_graph(
             self._nodes,
             "model",
@@ -44,4 +34,11 @@ class GraphBuilder:
             list(self._constants.values()),
         )
         opsets = [helper.make_opsetid("", 18), helper.make_opsetid(CONTRIB, 1)]
-        return open_session(helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString(), threads)
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # on prompts this short, a second thread only spins
+        options.enable_mem_pattern = False  # it would plan and keep memory for every input shape
+        slower_than_its_parts = ["SkipLayerNormFusion"]
+        return onnxruntime.InferenceSession(
+            model, options, ["CPUExecutionProvider"], disabled_optimizers=slower_than_its_parts
+        )

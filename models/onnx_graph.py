@@ -46,7 +46,7 @@ def is_supported(folder: Path) -> bool:
     )
 
 
-def int8_session(folder: Path, classify: bool, samples: Sequence[Inputs], threads: int) -> InferenceSession:
+def int8_session(folder: Path, classify: bool, samples: Sequence[Inputs]) -> InferenceSession:
     """Maps unpadded `ids` and `types` to logits or to the last hidden states. `samples` show where outliers are."""
     config = read_json(folder / "config.json")
     weights = {
@@ -54,14 +54,14 @@ def int8_session(folder: Path, classify: bool, samples: Sequence[Inputs], thread
         for name, array in load_file(folder / "model.safetensors").items()
     }
     graph = _Transformer(config, weights, _channel_sizes(_Transformer(config, weights, None), samples))
-    return graph.session([graph.classify() if classify else graph.encode()], threads)
+    return graph.session([graph.classify() if classify else graph.encode()])
 
 
 def _channel_sizes(exact: "_Transformer", samples: Sequence[Inputs]) -> dict[str, NDArray[np.float32]]:
     """How large each input channel of each matrix gets, in full precision."""
     exact.encode()
     tensors = sorted({tensor for _, tensor in exact.matrix_inputs})
-    session = exact.session(tensors, threads=1)
+    session = exact.session(tensors)
     seen = defaultdict(list)
     for sample in samples:
         values = dict(zip(tensors, session.run(None, dict(sample)), strict=True))
@@ -78,7 +78,7 @@ def _signed_products_saturate() -> bool:
     activations = graph.node("Cast", "ids", to=2)  # uint8
     product = graph.node("MatMulInteger", activations, graph.constant("weights", np.full((64, 64), 127, np.int8)))
     rows = np.full((8, 64), 255)
-    (sums,) = graph.session([graph.node("Cast", product, to=1)], 1).run(None, {"ids": rows, "types": rows})
+    (sums,) = graph.session([graph.node("Cast", product, to=1)]).run(None, {"ids": rows, "types": rows})
     return bool((sums != 255 * 127 * 64).any())
 
 
@@ -145,7 +145,7 @@ class _Transformer(GraphBuilder):
     def _add_and_norm(self, x: str, residual: str, name: str) -> str:
         scale, shift = self._weight(f"{name}.weight"), self._weight(f"{name}.bias")
         epsilon = self._config["layer_norm_eps"]
-        return self.node("SkipLayerNormalization", x, residual, scale, shift, domain=CONTRIB, epsilon=epsilon)
+        return self.node("LayerNormalization", self.node("Add", x, residual), scale, shift, epsilon=epsilon)
 
     def _dense(self, x: str, name: str, exact: bool = False) -> str:
         return self.node("Add", self._multiply(x, name, exact), self._weight(f"{name}.bias"))

@@ -1,6 +1,7 @@
 """Runs token sequences through a transformer: ONNX Runtime on a CPU, torch in half precision on a GPU."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -43,7 +44,7 @@ def load_runner(folder: Path, pooling: Pooling | None, hardware: Hardware, sampl
 
     if hardware.device == "cpu" and onnx_graph.is_supported(folder):
         inputs = [{"ids": np.array([ids]), "types": np.array([types])} for ids, types in samples]
-        return OnnxRunner(onnx_graph.int8_session(folder, pooling is None, inputs, hardware.threads).run, pooling)
+        return OnnxRunner(onnx_graph.int8_session(folder, pooling is None, inputs).run, pooling, hardware.threads)
     from models.torch_runner import TorchRunner
 
     return TorchRunner(folder, pooling, hardware)
@@ -54,18 +55,21 @@ def in_given_order(batches: Sequence[Sequence[int]], results: Sequence[Floats]) 
 
 
 class OnnxRunner:
-    def __init__(self, run_session: Callable[..., Sequence[Floats]], pooling: Pooling | None) -> None:
+    def __init__(self, run_session: Callable[..., Sequence[Floats]], pooling: Pooling | None, threads: int) -> None:
         self._run_session = run_session
         self._pooling = pooling
+        self._threads = ThreadPoolExecutor(threads)
 
     def run(self, ids: Tokens, types: Tokens) -> Floats:
-        batches = list(_equal_length_batches(ids))
-        results = []
-        for rows in batches:
+        def forward(rows: list[int]) -> Floats:
             inputs = {"ids": np.array([ids[row] for row in rows]), "types": np.array([types[row] for row in rows])}
             output = self._run_session(None, inputs)[0]
-            results.append(self._pooling(output.shape[1]) @ output if self._pooling else output.reshape(len(rows), -1))
-        return in_given_order(batches, results)
+            return self._pooling(output.shape[1]) @ output if self._pooling else output.reshape(len(rows), -1)
+
+        if len(ids) == 1:
+            return forward([0])
+        batches = list(_equal_length_batches(ids))
+        return in_given_order(batches, list(self._threads.map(forward, batches)))
 
 
 def _equal_length_batches(ids: Tokens) -> Iterator[list[int]]:

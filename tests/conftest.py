@@ -7,6 +7,7 @@ from deployments.model_choice import PackedEmbedder, load_evaluator, plan_matchi
 from deployments.options import MatchingOptions
 from models.runners import Hardware
 from pipeline.store.database import Database
+from tests.support.databases import DatabaseServer
 from tests.support.in_process import InProcess
 from tests.support.upstream import Upstream
 
@@ -51,9 +52,24 @@ def models():
     )
 
 
+@pytest.fixture(scope="session")
+def database_server():
+    """Starts a server of a kind on first use."""
+    servers = {}
+    yield lambda kind: servers.get(kind) or servers.setdefault(kind, DatabaseServer(kind))
+    for server in servers.values():
+        server.close()
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("every_store"):
+        metafunc.parametrize("store_url", ["sqlite", "postgresql", "mariadb"], indirect=True)
+
+
 @pytest.fixture
-def store_url(tmp_path):
-    return f"sqlite:///{tmp_path}/data/cache.db"
+def store_url(request, tmp_path, database_server):
+    kind = getattr(request, "param", "sqlite")
+    return f"sqlite:///{tmp_path}/data/cache.db" if kind == "sqlite" else database_server(kind).new_database()
 
 
 @pytest.fixture

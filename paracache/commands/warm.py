@@ -87,7 +87,7 @@ def warm(
                 lambda: bar.advance(task),
             )
         else:
-            _embed_and_store(warming, pending, settings, environment, bar)
+            _embed_and_store(warming, pending, settings, bar)
     done = warming.progress
     counts = f"{done.stored:,} stored, {done.unchanged:,} already there, {done.repeated:,} repeated, {done.bad:,} bad"
     out.print(f"{done.rows:,} rows: {counts}.", soft_wrap=True)
@@ -98,13 +98,12 @@ def _embed_and_store(
     warming: "Warming",
     pending: Iterator[tuple[str, "NewEntry"]],
     settings: "Settings",
-    environment: "Environment",
     bar: Progress,
 ) -> None:
     from deployments.model_choice import embedder_fingerprint
     from deployments.warm_job import Spool, embedded
 
-    with TemporaryDirectory(prefix="warm-", dir=environment.data_folder()) as folder:
+    with TemporaryDirectory(prefix="paracache-") as folder:
         spool = Spool(Path(folder), (entry for _, entry in bar.track(pending, description="Reading")))
         task = bar.add_task("Embedding", total=spool.rows)
         for entries in embedded(

@@ -153,7 +153,9 @@ def _text_rows(lines: Iterator[str], path: str, required: Sequence[str]) -> Iter
         elif "".join(cells[len(names) :]).strip():
             yield BadRow(place, f"it has more cells than the header; put text that holds {separator!r} in quotes")
         elif text.strip() and not (column_name(cells[0]) == names[0] and [*map(column_name, cells)] == names):
-            yield Row(place, dict(zip(names, cells, strict=False)))
+            yield Row(
+                place, {name: cell.replace("\r\n", "\n").strip() for name, cell in zip(names, cells, strict=False)}
+            )
 
 
 def _find_header(top: Sequence[str], required: Sequence[str]) -> tuple[int, str, list[str]] | None:
@@ -173,4 +175,4 @@ def text_cell(row: Row, name: str) -> str:
         raise ValueError(f"its {name} is a {type(cell).__name__}, not text")
     if cell is None or cell != cell or not str(cell).strip():  # NaN is how data frames write a gap
         raise ValueError(f"it has no {name}")
-    return str(cell).replace("\r\n", "\n").strip()
+    return str(cell)

@@ -50,7 +50,11 @@ class Database:
             options["connect_args"] = {"timeout": BUSY_SECONDS}
         else:
             options["connect_args"] = {"connect_timeout": 5}
-        self._reader = create_engine(parsed, isolation_level="AUTOCOMMIT", pool_reset_on_return=None, **options)
+        try:
+            self._reader = create_engine(parsed, isolation_level="AUTOCOMMIT", pool_reset_on_return=None, **options)
+        except ImportError:
+            extra = parsed.get_backend_name()
+            raise ParacacheError(f"This store needs a driver. Install Paracache with its [{extra}] extra.") from None
         isolation = "AUTOCOMMIT" if self.file else "READ COMMITTED"
         self._writer = create_engine(parsed, isolation_level=isolation, pool_pre_ping=not self.file, **options)
         if self.file:
@@ -86,6 +90,7 @@ class Database:
                 return list(cursor.fetchall())
             except Exception:
                 connection.invalidate()
+                self._reader.dispose()  # after a restart of the database, the other idle connections are dead too
                 raise
             finally:
                 connection.close()

@@ -129,6 +129,28 @@ async def test_an_entry_made_while_the_embedder_is_down_is_embedded_later(gatewa
     assert content(await gateway.ask(REWORDED)) == answer
 
 
+@pytest.mark.parametrize("store_url", ["postgresql", "mariadb"], indirect=True)
+async def test_requests_pass_while_the_database_is_stopped_and_hits_return(gateway, database_server, request):
+    server = database_server(request.node.callspec.params["store_url"])
+    answer = content(await gateway.ask(ASKED))
+    server.stop()
+    try:
+        assert content(await gateway.ask(ASKED)) != answer
+    finally:
+        server.start()
+    assert [content(await gateway.ask(question)) for question in (ASKED, REWORDED)] == [answer] * 2
+
+
+async def test_requests_pass_while_the_store_is_full(gateway, database, upstream):
+    answer = content(await gateway.ask(ASKED))
+    with database.writing() as connection:  # SQLite then fails just as on a full disk
+        connection.exec_driver_sql("PRAGMA max_page_count = 1")
+    upstream.default.text = "long " * 10_000
+    assert [outcome(await gateway.ask("Define torque")) for _ in range(2)] == ["miss"] * 2
+    assert content(await gateway.ask(REWORDED)) == answer
+    assert (await gateway.stats())["stage_failures"] == {"store": 2}
+
+
 async def test_a_broken_store_lets_requests_through(gateway, database):
     with database.writing() as connection:
         connection.exec_driver_sql("DROP TABLE entries")
@@ -137,6 +159,7 @@ async def test_a_broken_store_lets_requests_through(gateway, database):
     assert response.headers["x-cache-reason"] == "store-unavailable"
 
 
+@pytest.mark.every_store
 async def test_identical_misses_share_one_call_across_forms_and_gateways(start, upstream):
     gateways = [start(), start()]
     upstream.default.delay = 0.3

@@ -110,6 +110,8 @@ def test_what_the_models_can_read(text, reason):
         "What time is it in Lima right now?",
         "what's the date",
         "Will it rain tomorrow?",
+        "¿Qué hora es en Lima?",
+        "现在几点？",
         "Who is the current mayor of Rome?",
         "What's the weather in Oslo?",
         "Hi. Give me the latest news.",

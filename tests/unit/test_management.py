@@ -1,5 +1,9 @@
+import pytest
+
 from pipeline.store.transaction import transaction
 from tests.support.server import content, outcome
+
+pytestmark = pytest.mark.every_store
 
 REFUND = {"question": "How do I request a refund?", "model": "any"}
 REWORDED = {**REFUND, "question": "How can I request a refund?"}

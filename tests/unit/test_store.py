@@ -20,6 +20,8 @@ from pipeline.store.transaction import transaction
 from pipeline.store.writer import Writer
 from tests.support.entries import EMBEDDER, SCOPE, new_entry, put, put_vectors, remove, unit_vectors
 
+pytestmark = pytest.mark.every_store
+
 
 def questions(database, **conditions):
     management = Management(database)
