@@ -25,7 +25,7 @@ class GraphBuilder:
             self._constants[name] = numpy_helper.from_array(array, name)
         return name
 
-    def session(self, outputs: Sequence[str]) -> onnxruntime.InferenceSession:
+    def session(self, outputs: Sequence[str], threads: int = 1) -> onnxruntime.InferenceSession:
         graph = helper.make_graph(
             self._nodes,
             "model",
@@ -36,7 +36,9 @@ class GraphBuilder:
         opsets = [helper.make_opsetid("", 18), helper.make_opsetid(CONTRIB, 1)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # on prompts this short, a second thread only spins
+        options.intra_op_num_threads = threads
+        # Threads that spin between calls would take the cores from the next stage.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         options.enable_mem_pattern = False  # it would plan and keep memory for every input shape
         slower_than_its_parts = ["SkipLayerNormFusion"]
         return onnxruntime.InferenceSession(

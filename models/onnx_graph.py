@@ -46,15 +46,21 @@ def is_supported(folder: Path) -> bool:
     )
 
 
-def int8_session(folder: Path, classify: bool, samples: Sequence[Inputs]) -> InferenceSession:
-    """Maps unpadded `ids` and `types` to logits or to the last hidden states. `samples` show where outliers are."""
+def int8_sessions(
+    folder: Path, classify: bool, samples: Sequence[Inputs], threads: set[int]
+) -> dict[int, InferenceSession]:
+    """For each thread count, a session from unpadded `ids` and `types` to logits or to the last hidden states.
+
+    `samples` show where the outliers are.
+    """
     config = read_json(folder / "config.json")
     weights = {
         name.removeprefix(config["model_type"] + "."): array.astype(np.float32, copy=False)
         for name, array in load_file(folder / "model.safetensors").items()
     }
     graph = _Transformer(config, weights, _channel_sizes(_Transformer(config, weights, None), samples))
-    return graph.session([graph.classify() if classify else graph.encode()])
+    output = graph.classify() if classify else graph.encode()
+    return {count: graph.session([output], count) for count in threads}
 
 
 def _channel_sizes(exact: "_Transformer", samples: Sequence[Inputs]) -> dict[str, NDArray[np.float32]]:

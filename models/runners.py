@@ -1,11 +1,11 @@
 """Runs token sequences through a transformer: ONNX Runtime on a CPU, torch in half precision on a GPU."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,7 +44,7 @@ def load_runner(folder: Path, pooling: Pooling | None, hardware: Hardware, sampl
 
     if hardware.device == "cpu" and onnx_graph.is_supported(folder):
         inputs = [{"ids": np.array([ids]), "types": np.array([types])} for ids, types in samples]
-        return OnnxRunner(onnx_graph.int8_session(folder, pooling is None, inputs).run, pooling, hardware.threads)
+        return OnnxRunner(onnx_graph.int8_sessions(folder, pooling is None, inputs, {1, hardware.threads}), pooling)
     from models.torch_runner import TorchRunner
 
     return TorchRunner(folder, pooling, hardware)
@@ -55,19 +55,21 @@ def in_given_order(batches: Sequence[Sequence[int]], results: Sequence[Floats]) 
 
 
 class OnnxRunner:
-    def __init__(self, run_session: Callable[..., Sequence[Floats]], pooling: Pooling | None, threads: int) -> None:
-        self._run_session = run_session
+    """A lone sequence gets all threads, for latency. Several batches get one each, which wastes less."""
+
+    def __init__(self, sessions_by_threads: Mapping[int, Any], pooling: Pooling | None) -> None:
+        self._sessions = sessions_by_threads
         self._pooling = pooling
-        self._threads = ThreadPoolExecutor(threads)
+        self._threads = ThreadPoolExecutor(max(sessions_by_threads))
 
     def run(self, ids: Tokens, types: Tokens) -> Floats:
-        def forward(rows: list[int]) -> Floats:
+        def forward(rows: list[int], threads: int = 1) -> Floats:
             inputs = {"ids": np.array([ids[row] for row in rows]), "types": np.array([types[row] for row in rows])}
-            output = self._run_session(None, inputs)[0]
+            output: Floats = self._sessions[threads].run(None, inputs)[0]
             return self._pooling(output.shape[1]) @ output if self._pooling else output.reshape(len(rows), -1)
 
         if len(ids) == 1:
-            return forward([0])
+            return forward([0], max(self._sessions))
         batches = list(_equal_length_batches(ids))
         return in_given_order(batches, list(self._threads.map(forward, batches)))
 

@@ -51,7 +51,9 @@ def shipped(data: Data, out: Out, work: Work = WORK) -> None:
     if not kept.exists():
         kept.write_bytes(pickle.dumps(recipe.precise_examples(data, torch.get_num_threads())))
     encoder = PairEncoder(tokenizer, WordRelations(read_lexicon()))
-    fit(model, encoder, pickle.loads(kept.read_bytes()), 6e-5, work / "precise.pt")
+    precise = pickle.loads(kept.read_bytes())
+    fit(model, encoder, precise, 6e-5, work / "precise.pt")
+    fit(model, encoder, recipe.final_examples(data, precise), 4e-5, work / "final.pt")
     export(model, tokenizer, out)
     thresholds(data, out)
 

@@ -20,9 +20,9 @@ Family = dict[str, list[str]]
 _PIECE = re.compile(r"\w+|\W+")
 
 
-def read_families() -> list[Family]:
+def read_families(prefixes: tuple[str, ...] = ("families", "more")) -> list[Family]:
     families = []
-    for path in sorted(DATA.glob("families_*.txt")):
+    for path in sorted(path for prefix in prefixes for path in DATA.glob(f"{prefix}_*.txt")):
         for block in path.read_text(encoding="utf-8").strip().split("\n\n"):
             family: Family = {mark: [] for mark in "=~!+"}
             for line in block.strip().splitlines():

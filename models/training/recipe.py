@@ -9,7 +9,7 @@ from models.training.edits import Editor
 from models.training.examples import Example, paws_pairs, quora_pairs, read_rows
 from models.training.families import family_pairs, read_families, transferred_pairs
 from models.training.mining import nearest_others
-from models.training.teacher import graded_by_entailment
+from models.training.teacher import MUTUAL, UNSURE, graded_by_entailment
 
 BASE = "sentence-transformers/paraphrase-albert-small-v2"
 MINER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -18,6 +18,7 @@ MINED_PROMPTS = {"nq_open": 3610, "mbpp": 374, "banking77": 1800, "clinc150": 15
 QUORA_PER_LABEL = 14_000
 PAWS_PAIRS = 7000
 FAMILY_PASSES = 2
+FINAL_PAIRS = {"rehearsed": 18_000, "quora": 12_000, "paws": 3000}
 EDITED_QUORA_PAIRS = 2500
 # The share of "different" development pairs that may hit: below the targets, to leave room for sampling error.
 QUORA_MAX_WRONG = {"strict": 0.025, "broad": 0.075}
@@ -32,7 +33,7 @@ def general_examples(folder: Path) -> list[Example]:
 def precise_examples(folder: Path, threads: int) -> list[Example]:
     """The second pass teaches "same answer", and rehearses the first."""
     rng = random.Random(0)
-    quora = [example for example in quora_pairs(folder) if len(example.a) + len(example.b) < 220]
+    quora = _short_quora_pairs(folder)
     duplicates = graded_by_entailment(rng.sample([pair for pair in quora if pair.same_intent], QUORA_PER_LABEL))
     public = duplicates + rng.sample([pair for pair in quora if not pair.same_intent], QUORA_PER_LABEL)
     public += rng.sample(paws_pairs(folder, "paws_quora"), PAWS_PAIRS)
@@ -48,7 +49,7 @@ def precise_examples(folder: Path, threads: int) -> list[Example]:
         for name, count in SEED_PROMPTS.items()
         for row in rng.sample(read_rows(folder, f"{name}/train"), count)
     ]
-    families = read_families()
+    families = read_families(("families",))
     seeds = [(prompt, prompt) for prompt in prompts]
     seeds += [
         (pair.a, pair.b) for pair in rng.sample([p for p in duplicates if p.same_answer == 1], EDITED_QUORA_PAIRS)
@@ -59,3 +60,20 @@ def precise_examples(folder: Path, threads: int) -> list[Example]:
     written = [pair for make in makers for family in families for pair in make(family, rng)]
     written += [pair for a, b in seeds for pair in editor.pairs(a, b)]
     return public + [pair._replace(a=editor.retype(pair.a), b=editor.retype(pair.b)) for pair in written]
+
+
+def final_examples(folder: Path, precise: list[Example]) -> list[Example]:
+    """The third pass teaches the subtlest edits (tense, modality, roles) from families of their own."""
+    rng = random.Random(1)
+    editor, families = Editor(rng, []), read_families(("more",))
+    written = [pair for make in (family_pairs, transferred_pairs) for family in families for pair in make(family, rng)]
+    examples = [pair._replace(a=editor.retype(pair.a), b=editor.retype(pair.b)) for pair in written]
+    # A target below the strict threshold would teach the model to miss all that the teacher was unsure of.
+    rehearsed = rng.sample(precise, FINAL_PAIRS["rehearsed"])
+    examples += [pair._replace(same_answer=MUTUAL) if pair.same_answer == UNSURE else pair for pair in rehearsed]
+    examples += rng.sample(_short_quora_pairs(folder), FINAL_PAIRS["quora"])
+    return examples + rng.sample(paws_pairs(folder, "paws_quora"), FINAL_PAIRS["paws"])
+
+
+def _short_quora_pairs(folder: Path) -> list[Example]:
+    return [example for example in quora_pairs(folder) if len(example.a) + len(example.b) < 220]
