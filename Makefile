@@ -11,8 +11,9 @@ install: .venv/installed
 	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
+# Despite its name, the variable keeps Ray's own processes on loopback on any system.
 serve: install
-	$(BIN)/serve run $(CONFIG)
+	RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 $(BIN)/serve run $(CONFIG)
 
 test: install
 	$(BIN)/pytest -q tests/unit tests/e2e

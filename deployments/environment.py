@@ -24,6 +24,7 @@ class Environment(BaseSettings):
     store_url: SecretStr | None = None
     keys_file: Path | None = None
     admin_key: SecretStr | None = None
+    milvus_token: SecretStr = SecretStr("")
 
     def data_folder(self) -> Path:
         folder = self.data_dir.expanduser().resolve()

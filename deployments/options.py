@@ -49,6 +49,7 @@ class EvaluatorOptions(StageOptions):
 class SearchOptions(StageOptions):
     shards: int = Field(2, ge=1, le=256)
     snapshots: str | None = None
+    milvus: str | None = Field(None, pattern=r"^https?://[^@]+$")  # a server, since replicas cannot share a file
 
 
 class LLMOptions(Scaling):

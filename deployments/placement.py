@@ -20,6 +20,7 @@ class Cluster:
     cpus: int
     gpus: float
     nodes: int
+    home: str | None = None  # the node that all replicas must stay on
 
     @classmethod
     def current(cls) -> "Cluster":
@@ -42,13 +43,14 @@ class Cluster:
         )
 
 
-def deployment(implementation: Any, name: str, scaling: Scaling, max_ongoing: int) -> Deployment:
+def deployment(cluster: Cluster, implementation: Any, name: str, scaling: Scaling, max_ongoing: int) -> Deployment:
+    placement = {"label_selector": {"ray.io/node-id": cluster.home}} if cluster.home else {}
     look_back = min(10, max(2, scaling.upscale_delay_seconds))
     configured: Deployment = serve.deployment(implementation).options(
         name=name,
         max_ongoing_requests=max_ongoing,
         max_queued_requests=QUEUED_CALLS,
-        ray_actor_options={"num_cpus": scaling.cpus, "num_gpus": scaling.gpus},
+        ray_actor_options={"num_cpus": scaling.cpus, "num_gpus": scaling.gpus, **placement},
         health_check_period_s=2,
         health_check_timeout_s=10,
         graceful_shutdown_wait_loop_s=0.2,

@@ -9,7 +9,7 @@ from deployments.environment import Environment
 from deployments.model_choice import PackedEmbedder, load_evaluator
 from deployments.options import EmbedderOptions, EvaluatorOptions, SearchOptions
 from models.runners import Hardware
-from pipeline.stages import Neighbour, SearchRequest
+from pipeline.stages import Index, Neighbour, SearchRequest
 from pipeline.store.feed import Feed
 
 
@@ -49,15 +49,19 @@ class Evaluator:
 
 class Search:
     async def __init__(self, options: SearchOptions, shard: int, embedder: str, threads: int) -> None:  # type: ignore[misc]
-        import faiss
-
-        from pipeline.index.replica import SearchReplica
-        from pipeline.index.snapshot import Snapshots
-
         environment = Environment()
         feed = Feed(environment.open_store(), embedder, shard, options.shards)
-        snapshots = Snapshots(options.snapshots or str(environment.data_folder() / "snapshots"), feed.name)
-        self._replica = SearchReplica(feed, snapshots, threads, bool(ray.get_gpu_ids() and faiss.get_num_gpus()))
+        self._replica: Index
+        if options.milvus:
+            from pipeline.index.milvus import MilvusReplica
+
+            self._replica = MilvusReplica(feed, options.milvus, environment.milvus_token.get_secret_value())
+        else:
+            from pipeline.index.replica import SearchReplica
+            from pipeline.index.snapshot import Snapshots
+
+            snapshots = Snapshots(options.snapshots or str(environment.data_folder() / "snapshots"), feed.name)
+            self._replica = SearchReplica(feed, snapshots, threads, on_gpu=bool(ray.get_gpu_ids()))
         self._replica.start()
 
     async def run(self, requests: list[SearchRequest]) -> list[list[Neighbour]]:

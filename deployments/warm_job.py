@@ -18,7 +18,7 @@ from models.runners import Hardware
 from pipeline.entries import NewEntry
 from pipeline.guards.language import unreadable
 
-WORTH_A_CLUSTER = 10_000  # fewer rows are done before Ray would have started
+WORTH_A_CLUSTER = 25_000  # fewer rows are done before Ray would have started
 BATCH_ROWS = 2048
 FILE_ROWS = 4 * BATCH_ROWS
 FILE_BYTES = 32 * 2**20

@@ -1,5 +1,6 @@
 """The application that `serve run config.yaml` builds."""
 
+from dataclasses import replace
 from importlib.metadata import packages_distributions
 from typing import Any
 
@@ -33,6 +34,8 @@ def build(args: dict[str, Any]) -> serve.Application:
     _refuse_unsafe_start(environment, cluster)
     environment.access()  # a bad keys file or store stops the start here, with one clear message
     environment.open_store().close()
+    if environment.uses_sqlite() and ray.is_initialized():  # a node that joins later must not start a second cache
+        cluster = replace(cluster, home=ray.get_runtime_context().get_node_id())
     return assemble(settings, environment, cluster)
 
 
@@ -58,19 +61,21 @@ def assemble(settings: Settings, environment: Environment, cluster: Cluster) -> 
         gateway.max_in_flight,
     )
     shard_threads = max(1, (search.threads or 1) // search.shards)
-    return deployment(serve.ingress()(Gateway), "Gateway", gateway, gateway.max_in_flight + SPARE_SLOTS).bind(
+    return deployment(cluster, serve.ingress()(Gateway), "Gateway", gateway, gateway.max_in_flight + SPARE_SLOTS).bind(
         plan,
-        deployment(Embedder, "Embedder", embedder, MAX_BATCHES_PER_REPLICA).bind(
+        deployment(cluster, Embedder, "Embedder", embedder, MAX_BATCHES_PER_REPLICA).bind(
             embedder, matching.embedder, embedder.threads
         ),
         [
-            deployment(Search, f"Search{shard}", search, MAX_BATCHES_PER_REPLICA).bind(
+            deployment(cluster, Search, f"Search{shard}", search, MAX_BATCHES_PER_REPLICA).bind(
                 search, shard, matching.embedder, shard_threads
             )
             for shard in range(search.shards)
         ],
-        deployment(Evaluator, "Evaluator", evaluator, MAX_BATCHES_PER_REPLICA).bind(evaluator, evaluator.threads),
-        deployment(LLM, "LLM", llm, llm.max_in_flight).bind(llm, upstreams, llm.threads),
+        deployment(cluster, Evaluator, "Evaluator", evaluator, MAX_BATCHES_PER_REPLICA).bind(
+            evaluator, evaluator.threads
+        ),
+        deployment(cluster, LLM, "LLM", llm, llm.max_in_flight).bind(llm, upstreams, llm.threads),
     )
 
 

@@ -1,7 +1,7 @@
 """The stages that a look-up calls, whether behind Serve handles or in the same process."""
 
-from collections.abc import Awaitable, Callable
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple, Protocol
 
 
 class SearchRequest(NamedTuple):
@@ -15,6 +15,17 @@ class SearchRequest(NamedTuple):
 class Neighbour(NamedTuple):
     similarity: float
     entry_id: int
+
+
+class Index(Protocol):
+    """One replica of one shard."""
+
+    def start(self) -> None:
+        """Begins to follow the store."""
+
+    async def search(self, requests: Sequence[SearchRequest]) -> list[list[Neighbour]]: ...
+
+    def status(self) -> dict[str, int]: ...
 
 
 # A packed vector, or None for text that the model cannot read whole.

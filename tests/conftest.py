@@ -47,8 +47,8 @@ def models():
     options = MatchingOptions()
     return SimpleNamespace(
         plan=plan_matching(options),
-        embed=PackedEmbedder(options.embedder, Hardware()),
-        evaluator=load_evaluator(options.evaluator, Hardware()),
+        embed=PackedEmbedder(options.embedder, Hardware(threads=2)),
+        evaluator=load_evaluator(options.evaluator, Hardware(threads=2)),
     )
 
 

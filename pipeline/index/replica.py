@@ -16,10 +16,9 @@ from pipeline.index.shard import Shard
 from pipeline.index.snapshot import Snapshots
 from pipeline.stages import Neighbour, SearchRequest
 from pipeline.store.capacity import LOGGED_CHANGES
-from pipeline.store.feed import PAGE_CHANGES, Feed, Head
+from pipeline.store.feed import PAGE_CHANGES, POLL_SECONDS, Feed, Head
 from pipeline.tasks import detach, repeat
 
-POLL_SECONDS = 0.1
 TIDY_SECONDS = 1.0
 CATCH_UP_SECONDS = 0.05
 FEW_CHANGES = 64
@@ -33,7 +32,7 @@ class SearchReplica:
         self._feed = feed
         self._snapshots = snapshots
         self._threads = threads
-        self._on_gpu = on_gpu
+        self._on_gpu = on_gpu and faiss.get_num_gpus() > 0
         self._changing = asyncio.Lock()
         self._saved_seq: int | None = None
         self._saved_at = time.monotonic()

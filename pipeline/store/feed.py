@@ -9,6 +9,7 @@ from pipeline.store.database import Database
 from pipeline.store.schema import removals, state, vectors
 
 PAGE_CHANGES = 2000
+POLL_SECONDS = 0.1
 
 
 class Head(NamedTuple):

@@ -40,7 +40,8 @@ def eventually(check, seconds=20, pause=0.05):
 def clean_environment(**variables):
     foreign = ("PARACACHE_", "OPENAI_", "ANTHROPIC_", "RAY_ADDRESS")
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
-    return inherited | {name: str(value) for name, value in variables.items()}
+    on_loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, on any system
+    return inherited | on_loopback | {name: str(value) for name, value in variables.items()}
 
 
 def end_tree(process):

@@ -1,24 +1,45 @@
 import asyncio
+import subprocess
 
+import psutil
 import pytest
 from sqlalchemy import delete
 
 from pipeline.entries import pack_vector
 from pipeline.index import faiss_scope
+from pipeline.index.milvus import MilvusReplica
 from pipeline.index.replica import SearchReplica
 from pipeline.index.snapshot import Snapshots
 from pipeline.keys import digest
 from pipeline.stages import SearchRequest
-from pipeline.store import capacity, schema
+from pipeline.store import capacity, leases, schema
 from pipeline.store.feed import Feed
 from pipeline.store.transaction import transaction
 from tests.support.entries import EMBEDDER, SCOPE, new_entry, put, put_vectors, remove, unit_vectors
+from tests.support.server import BIN, end_tree, eventually, free_port
+
+every_index = pytest.mark.parametrize("replica", ["faiss", "milvus"], indirect=True)
+
+
+@pytest.fixture(scope="module")
+def milvus_url(tmp_path_factory):
+    port, folder = free_port(), tmp_path_factory.mktemp("milvus")
+    process = subprocess.Popen(
+        [BIN / "milvus-lite", "server", "--data-dir", folder, "--host", "127.0.0.1", "--port", str(port)]
+    )
+    eventually(
+        lambda: any(link.status == "LISTEN" for link in psutil.Process(process.pid).net_connections()), seconds=60
+    )
+    yield f"http://127.0.0.1:{port}"
+    end_tree(process)
 
 
 @pytest.fixture
-def replica(database, tmp_path):
+def replica(database, tmp_path, request):
     def start(shard=0, shards=1, embedder=EMBEDDER, location=str(tmp_path / "snapshots")):
         feed = Feed(database, embedder, shard, shards)
+        if getattr(request, "param", "faiss") == "milvus":
+            return MilvusReplica(feed, request.getfixturevalue("milvus_url"))
         return SearchReplica(feed, Snapshots(location, feed.name))
 
     return start
@@ -35,6 +56,7 @@ async def follow(replica):
 
 
 @pytest.mark.parametrize("count", [5, 200])
+@every_index
 async def test_search_follows_the_store_and_stays_inside_the_scope(database, replica, count):
     search, vectors = replica(), unit_vectors(count)
     ours, theirs = put_vectors(database, vectors), put_vectors(database, vectors, scope=digest("other"))
@@ -60,6 +82,18 @@ async def test_a_scope_turns_approximate_by_itself_and_loses_no_write_made_meanw
     await rebuild
     assert search.status()["approximate_scopes"] == 1
     assert await nearest(search, vectors) == await nearest(replica(), vectors) == ids
+
+
+@every_index
+async def test_a_second_replica_serves_the_same_and_carries_on_alone(database, replica, monkeypatch):
+    monkeypatch.setattr(leases, "LEASE_SECONDS", 0)
+    vectors = unit_vectors(60)
+    ids = put_vectors(database, vectors[:50])
+    first, second = replica(), replica()
+    assert await nearest(first, vectors[:50]) == await nearest(second, vectors[:50]) == ids
+    ids += put_vectors(database, vectors[50:], prefix="later")
+    await follow(second)
+    assert await nearest(second, vectors) == ids
 
 
 async def test_tombstones_do_not_hide_a_live_entry_and_are_compacted(database, replica):
@@ -102,12 +136,12 @@ async def test_a_damaged_snapshot_is_rebuilt_from_the_store(database, replica, t
     assert replica().status()["snapshot_seq"] > 0
 
 
+@every_index
 async def test_a_replica_behind_the_pruned_log_reloads(database, replica, monkeypatch):
     monkeypatch.setattr(capacity, "LOGGED_CHANGES", 5)
     vectors = unit_vectors(50)
     ids = put_vectors(database, vectors)
     search = replica()
-    await search.tidy()
     with transaction(database) as changes:
         changes.remove(ids[:30])
         capacity.prune(changes, capacity.Capacity())
@@ -116,15 +150,16 @@ async def test_a_replica_behind_the_pruned_log_reloads(database, replica, monkey
 
 
 @pytest.mark.parametrize("shards", [2, 3, 4])
+@every_index
 async def test_any_shard_count_holds_each_entry_once_and_shares_them_evenly(database, replica, shards):
     vectors = unit_vectors(120)
     ids = [put(database, new_entry(f"q{row}", vector))[0] for row, vector in enumerate(vectors)]
-    await replica().tidy()
     held = [[found for found in await nearest(replica(shard, shards), vectors) if found] for shard in range(shards)]
     assert sorted(entry_id for found in held for entry_id in found) == ids
     assert min(map(len, held)) > 60 / shards
 
 
+@every_index
 async def test_vectors_of_two_embedders_never_mix(database, replica):
     old, new = unit_vectors(2), unit_vectors(2, dimensions=48)
     ids = put_vectors(database, old)

@@ -26,9 +26,20 @@ def graph(cluster, **args):
     "path", [ROOT / "config.yaml", *sorted((ROOT / "configs").glob("*.yaml"))], ids=lambda path: path.name
 )
 def test_each_config_fits_serves_schema_and_ours(path):
-    config = ServeDeploySchema.model_validate(yaml.safe_load(path.read_text()))
-    cap = config.controller_options.runtime_env["env_vars"]["RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH"]
-    assert int(cap) > read_settings(path).max_request_bytes
+    document = yaml.safe_load(path.read_text())
+    if document.get("kind") == "RayService":
+        config = ServeDeploySchema.model_validate(yaml.safe_load(document["spec"]["serveConfigV2"]))
+        (head,) = document["spec"]["rayClusterConfig"]["headGroupSpec"]["template"]["spec"]["containers"]
+        variables = {variable["name"]: variable["value"] for variable in head["env"]}
+    else:
+        config = ServeDeploySchema.model_validate(document)
+        variables = config.controller_options.runtime_env["env_vars"]
+        assert read_settings(path) == parse_settings(config.applications[0].args)
+    (application,) = config.applications
+    assert "Gateway" in graph(Cluster(cpus=32, gpus=1, nodes=3), **application.args)
+    assert (
+        int(variables["RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH"]) > parse_settings(application.args).max_request_bytes
+    )
 
 
 def test_the_committed_configs_are_what_init_writes():
