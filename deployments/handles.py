@@ -31,7 +31,7 @@ class RemoteStage:
         methods = [handle.run for handle in self.handles]
 
         async def call(items: list[Any]) -> Sequence[Any]:
-            responses = [method.remote(items) for method in methods]
+            responses: list[Any] = [method.remote(items) for method in methods]
             try:
                 async with asyncio.timeout(deadline_seconds):  # a handle waits for ever when there is no replica
                     results = [await response for response in responses]

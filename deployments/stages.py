@@ -1,7 +1,9 @@
 """The Embedder, Search and Evaluator deployments. Each call carries a batch that a gateway gathered."""
 
 import asyncio
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import ray
 
@@ -23,28 +25,29 @@ def assigned_hardware(threads: int) -> Hardware:
     return Hardware("cpu", threads)
 
 
-class Embedder:
-    def __init__(self, options: EmbedderOptions, fingerprint: str, threads: int) -> None:
-        self._encode = PackedEmbedder(options, assigned_hardware(threads), fingerprint)
-        self._thread = ThreadPoolExecutor(1)  # keeps the loop free for health checks and load reports
-
-    async def run(self, texts: list[str]) -> list[bytes | None]:
-        return await asyncio.wrap_future(self._thread.submit(self._encode, texts))
-
-    async def status(self) -> dict[str, int]:
-        return {}
-
-
-class Evaluator:
-    def __init__(self, options: EvaluatorOptions, threads: int) -> None:
-        self._model = load_evaluator(options, assigned_hardware(threads))
+class ModelStage:
+    def __init__(self, model: Callable[[list[Any]], Sequence[object]]) -> None:
+        self._model = model
         self._thread = ThreadPoolExecutor(1)
 
-    async def run(self, pairs: list[tuple[str, str]]) -> list[tuple[float, float] | None]:
-        return await asyncio.wrap_future(self._thread.submit(self._model.predict, pairs))
+    async def run(self, items: list[Any]) -> Sequence[object]:
+        """A batch runs in a thread, to keep the loop free for health checks. One item is not worth the hand-over."""
+        if len(items) == 1:
+            return self._model(items)
+        return await asyncio.wrap_future(self._thread.submit(self._model, items))
 
     async def status(self) -> dict[str, int]:
         return {}
+
+
+class Embedder(ModelStage):
+    def __init__(self, options: EmbedderOptions, fingerprint: str, threads: int) -> None:
+        super().__init__(PackedEmbedder(options, assigned_hardware(threads), fingerprint))
+
+
+class Evaluator(ModelStage):
+    def __init__(self, options: EvaluatorOptions, threads: int) -> None:
+        super().__init__(load_evaluator(options, assigned_hardware(threads)).predict)
 
 
 class Search:

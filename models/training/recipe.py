@@ -20,9 +20,9 @@ PAWS_PAIRS = 7000
 FAMILY_PASSES = 2
 FINAL_PAIRS = {"rehearsed": 18_000, "quora": 12_000, "paws": 3000}
 EDITED_QUORA_PAIRS = 2500
-# The share of "different" development pairs that may hit: below the targets, to leave room for sampling error.
-QUORA_MAX_WRONG = {"strict": 0.025, "broad": 0.075}
-NEAR_MISS_MAX_WRONG = {"strict": 0.015}
+# The share of "different" development pairs that may hit.
+QUORA_MAX_WRONG = {"strict": 0.028, "broad": 0.07}
+NEAR_MISS_MAX_WRONG = {"strict": 0.02}
 
 
 def general_examples(folder: Path) -> list[Example]:

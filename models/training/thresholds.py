@@ -13,10 +13,11 @@ from pipeline.files.pairs import Pair
 from pipeline.freshness import is_about_the_present
 from pipeline.guards.language import unreadable
 
-# Development pairs are all close, so they cannot show what a floor is worth. These are set by hand.
-FLOORS = {"strict": 0.65, "broad": 0.6}
+# The verifier learnt from close pairs, and is erratic on distant ones, which a large cache offers it all the time.
+# These are the highest floors that cost about one point of right hits on the development pairs.
+FLOORS = {"strict": 0.75, "broad": 0.7}
 HEADS = {"strict": 1, "broad": 2}
-CANDIDATE_SCORES = np.round(np.concatenate([np.arange(0.05, 0.9, 0.01), np.arange(0.9, 1.0005, 0.001)]), 3)
+CANDIDATE_SCORES = np.arange(50, 1001) / 1000
 
 
 @dataclass
