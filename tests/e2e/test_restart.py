@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.server import ROOT, Server, content, eventually, outcome
+from tests.support.traffic import Traffic
 
 CACHED_ONLY = {"Cache-Control": "only-if-cached"}
 
@@ -26,6 +27,16 @@ def test_kill_9_keeps_every_entry_and_a_restart_can_change_shards_limits_and_gat
             assert len(set(pool.map(lambda _: content(server.ask("Define lift")), range(50)))) == 1
         assert {outcome(server.ask("Define lift")) for _ in range(20)} == {"exact"}
         assert len(upstream.calls) == 1
+
+
+def test_killing_the_whole_service_during_writes_loses_nothing(tmp_path, upstream):
+    server = Server(tmp_path, upstream.url)
+    with server, Traffic(server, clients=4, pause=0.01) as traffic:
+        eventually(lambda: len(traffic.acknowledged) > 100, seconds=60)
+        server.kill()
+    assert traffic.failures
+    with server:
+        assert traffic.lost() == []
 
 
 def test_without_keys_it_refuses_to_listen_beyond_loopback(tmp_path, upstream):

@@ -8,6 +8,7 @@ import openai
 import pytest
 from pydantic import BaseModel
 
+from deployments.warm_job import WORTH_A_CLUSTER
 from tests.support.server import content, eventually, outcome, user
 
 TOOL = {"type": "function", "function": {"name": "look_up", "parameters": {"type": "object"}}}
@@ -139,10 +140,10 @@ def test_neither_keys_nor_prompts_reach_the_logs(server, upstream):
 
 
 def test_a_running_server_picks_up_a_warm_up_job(server):
-    rows = "".join(f"What does part {number} cost?,{number} pounds\n" for number in range(10_000))
+    rows = "".join(f"What does part {number} cost?,{number} pounds\n" for number in range(WORTH_A_CLUSTER))
     (server.folder / "faq.csv").write_text("question,answer\n" + rows)
     result = server.command("warm", "faq.csv")
-    assert "10,000 stored" in result.stdout, result.stderr
+    assert f"{WORTH_A_CLUSTER:,} stored" in result.stdout, result.stderr
     eventually(
         lambda: server.ask("How much does part 9876 cost?", {"Cache-Control": "only-if-cached"}).status_code == 200
     )

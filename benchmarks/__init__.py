@@ -1,0 +1,1 @@
+"""Benchmarks. docs/benchmarks.md and docs/matching.md give their commands and results."""
