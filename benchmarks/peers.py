@@ -43,11 +43,14 @@ class Peer:
         """GPTCache's `get`, on a cache in which each question is its own answer."""
         folder, vectors = self._work / self._label(questions), self.vectors(questions)
         is_new = not (folder / "faiss.index").exists()
-        size = {"max_size": 2 * len(questions), "vector_params": {"dimension": vectors.shape[1]}}
-        manager = manager_factory("sqlite,faiss", str(folder), **size)
+        room = {"max_size": 2 * len(questions)}  # by default it would evict all but 1,000
+        manager = manager_factory(
+            "sqlite,faiss", str(folder), vector_params={"dimension": vectors.shape[1]}, eviction_params=room
+        )
         if is_new:
             manager.import_data(list(questions), list(questions), list(vectors), [None] * len(questions))
             manager.flush()
+        assert manager.s.count() == len(questions)
         cache = Cache()
         cache.init(
             pre_embedding_func=get_prompt,

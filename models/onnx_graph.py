@@ -1,7 +1,7 @@
 """Builds an int8 ONNX Runtime session for a BERT or ALBERT checkpoint, without torch.
 
 Plain dynamic quantisation ruins ALBERT, whose few outlier channels swamp the rest, and ties each result to
-its batch. Here each token has a scale of its own, and outliers are first moved into the weights.
+its batch. Here each token has a scale of its own, and the worst channels are left out.
 """
 
 from collections import defaultdict
@@ -20,6 +20,7 @@ from models.onnx_builder import CONTRIB, GraphBuilder
 
 Inputs = Mapping[str, NDArray[np.int64]]
 ACTIVATIONS = {"gelu": "BiasGelu", "gelu_new": "FastGelu", "gelu_pytorch_tanh": "FastGelu"}
+OUTLIER_RATIO = 8  # channels this much larger than the median stay in full precision
 ROLES = ("query", "key", "value", "mix", "mix_norm", "expand", "reduce", "out_norm")
 LAYER_WEIGHTS = {
     "bert": (
@@ -161,15 +162,26 @@ class _Transformer(GraphBuilder):
         if exact or self._channel_sizes is None:
             self.matrix_inputs.append((name, x))
             return self.node("MatMul", x, self.constant(f"{name}.matrix", matrix))
-        smoothing = np.sqrt(self._channel_sizes[name])  # shares the outliers evenly between the two factors
+        sizes = self._channel_sizes[name]
+        outliers = np.flatnonzero(sizes > OUTLIER_RATIO * np.median(sizes))
+        product = self._int8_multiply(x, name, matrix, np.sqrt(sizes), ~np.isin(np.arange(len(sizes)), outliers))
+        if not len(outliers):
+            return product
+        large = self.node("Gather", x, self.constant(f"{name}.outliers", outliers), axis=2)
+        return self.node("Add", product, self.node("MatMul", large, self.constant(f"{name}.rows", matrix[outliers])))
+
+    def _int8_multiply(
+        self, x: str, name: str, matrix: NDArray[Any], smoothing: NDArray[Any], included: NDArray[Any]
+    ) -> str:
+        """Dividing channels by `smoothing`, and multiplying their weights, shares the error between the factors."""
         step = self.constant("step", np.array(1 / 127, np.float32))
         zero = self.constant("zero", np.array(128, np.uint8))
         if x not in self._quantised:  # query, key and value share one input
-            smooth = self.node("Mul", x, self.constant(f"{name}.smoothing", 1 / smoothing))
+            smooth = self.node("Mul", x, self.constant(f"{name}.smoothing", included / smoothing))
             peak = self.node("ReduceMax", self.node("Abs", smooth), self.constant("last", np.array([-1])))
             self._quantised[x] = self.node("QuantizeLinear", self.node("Div", smooth, peak), step, zero), peak
         codes, peak = self._quantised[x]
-        matrix = matrix * smoothing[:, None]
+        matrix = matrix * (included * smoothing)[:, None]
         scales = np.maximum(np.abs(matrix).max(axis=0), 1e-12) / 127
         levels, unsigned = np.rint(matrix / scales), _signed_products_saturate()
         weights = self.constant(
