@@ -8,7 +8,7 @@ from ray.serve.schema import ServeDeploySchema
 from deployments.environment import Environment
 from deployments.options import StageOptions
 from deployments.placement import Cluster
-from paracache.app import assemble
+from paracache.app import assemble, build
 from paracache.default_config import default_config
 from paracache.settings import Settings, parse_settings, read_settings
 from pipeline.errors import ParacacheError
@@ -69,6 +69,15 @@ def test_models_take_a_gpu_when_the_cluster_has_one():
     assert [name for name, deployment in deployments.items() if deployment.ray_actor_options["num_gpus"]] == [
         "Embedder"
     ]
+
+
+def test_several_nodes_need_a_shared_store_and_admin_key(monkeypatch):
+    monkeypatch.setattr(Cluster, "current", lambda: Cluster(cpus=8, gpus=0, nodes=2))
+    with pytest.raises(ParacacheError, match="PARACACHE_STORE_URL"):
+        build({})
+    monkeypatch.setenv("PARACACHE_STORE_URL", "postgresql://127.0.0.1/unused")
+    with pytest.raises(ParacacheError, match="PARACACHE_ADMIN_KEY"):
+        build({})
 
 
 def test_the_settings_page_lists_exactly_the_settings():
