@@ -17,6 +17,8 @@ TOKEN_TYPES = 2 * MARKS_PER_SIDE
 MAX_QUESTION_TOKENS = 128
 
 _WORD = re.compile(r"[A-Za-z]+")
+# ALBERT has no token for these. What backticks enclose, the guards compare letter for letter.
+_KNOWN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"", "`")
 # A space before punctuation means nothing, but would become a token of its own.
 _LOOSE_SPACE = re.compile(r" +(?=[?!,;:.)](?!\w)|n't\b|'(?:s|re|ve|m|ll|d)\b)|(?<=\() +")
 _stem = lru_cache(maxsize=2**14)(stem)
@@ -42,7 +44,7 @@ class PairEncoder:
         self._start, self._separator, self._unknown = map(tokenizer.token_to_id, ("[CLS]", "[SEP]", "<unk>"))
 
     def tokenize(self, text: str) -> Question:
-        text = _LOOSE_SPACE.sub("", text)
+        text = _LOOSE_SPACE.sub("", text.translate(_KNOWN_MARKS))
         encoding = self._tokenizer.encode(text, add_special_tokens=False)
         word_at = {at: word[0].lower() for word in _WORD.finditer(text) for at in range(*word.span())}
         words: dict[str, list[int]] = {}

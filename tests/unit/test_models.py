@@ -61,6 +61,11 @@ def test_text_that_a_model_cannot_read_whole_gets_no_score(models):
     assert models.evaluator.predict([("绿茶是什么", "绿茶怎么泡"), ("word " * 200, "word"), ("", "word")]) == [None] * 3
 
 
+def test_backticks_and_typographic_quotes_are_readable(models):
+    marked, bare = ("What’s `ls` for?", "What is “ls” for?"), ("What's ls for?", 'What is "ls" for?')
+    assert models.evaluator.predict([marked]) == models.evaluator.predict([bare]) != [None]
+
+
 def test_another_embedder_has_its_own_fingerprint_and_no_borrowed_floor(models):
     name = "sentence-transformers/paraphrase-albert-small-v2"
     plan = plan_matching(Settings(embedder=str(EmbeddingModel(name).folder)))
