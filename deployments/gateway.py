@@ -36,10 +36,12 @@ class Gateway:
         self, plan: GatewayPlan, embedder: Handle, shards: list[Handle], evaluator: Handle, llm: Handle
     ) -> None:
         environment, deadline = Environment(), plan.policy.stage_deadline_seconds
+        models = plan.matching
+        evaluate = RemoteStage("evaluator", [evaluator], plan.evaluator, models.evaluator).batcher(deadline)
         stages = Stages(
-            embed=RemoteStage("embedder", [embedder], plan.embedder).batcher(deadline),
-            search=RemoteShards("search", shards, plan.search).batcher(deadline),
-            matcher=plan.matching.matcher(RemoteStage("evaluator", [evaluator], plan.evaluator).batcher(deadline)),
+            embed=RemoteStage("embedder", [embedder], plan.embedder, models.embedder).batcher(deadline),
+            search=RemoteShards("search", shards, plan.search, models.embedder).batcher(deadline),
+            matcher=models.matcher(evaluate),
             call_upstream=RemoteLLM(llm, plan.llm_timeout_seconds),
         )
         service = Service(environment.open_store(), stages, plan.policy, plan.capacity, plan.upstreams)

@@ -25,13 +25,14 @@ class RemoteStage:
     name: str
     handles: Sequence[Handle]
     options: StageOptions
+    model: str  # the fingerprint that the replica must have: during a rolling update it may have another
 
     def batcher(self, deadline_seconds: float) -> Batcher[Any, Any]:
         """One handle call carries all waiting requests, since a hop costs more than a look-up."""
         methods = [handle.run for handle in self.handles]
 
         async def call(items: list[Any]) -> Sequence[Any]:
-            responses: list[Any] = [method.remote(items) for method in methods]
+            responses: list[Any] = [method.remote(items, self.model) for method in methods]
             try:
                 async with asyncio.timeout(deadline_seconds):  # a handle waits for ever when there is no replica
                     results = [await response for response in responses]

@@ -11,6 +11,7 @@ from deployments.environment import Environment
 from deployments.model_choice import PackedEmbedder, load_evaluator
 from deployments.options import EmbedderOptions, EvaluatorOptions, SearchOptions
 from models.runners import Hardware
+from pipeline.errors import ParacacheError
 from pipeline.stages import Index, Neighbour, SearchRequest
 from pipeline.store.feed import Feed
 
@@ -25,13 +26,21 @@ def assigned_hardware(threads: int) -> Hardware:
     return Hardware("cpu", threads)
 
 
+def _require_same_model(own: str, expected: str) -> None:
+    """A rolling update mixes old and new replicas. One model's vectors or scores must not pass for another's."""
+    if own != expected:
+        raise ParacacheError("This replica has another model than the gateway that called it.")
+
+
 class ModelStage:
-    def __init__(self, model: Callable[[list[Any]], Sequence[object]]) -> None:
+    def __init__(self, model: Callable[[list[Any]], Sequence[object]], fingerprint: str) -> None:
         self._model = model
+        self._fingerprint = fingerprint
         self._thread = ThreadPoolExecutor(1)
 
-    async def run(self, items: list[Any]) -> Sequence[object]:
+    async def run(self, items: list[Any], fingerprint: str) -> Sequence[object]:
         """A batch runs in a thread, to keep the loop free for health checks. One item is not worth the hand-over."""
+        _require_same_model(self._fingerprint, fingerprint)
         if len(items) == 1:
             return self._model(items)
         return await asyncio.wrap_future(self._thread.submit(self._model, items))
@@ -42,18 +51,19 @@ class ModelStage:
 
 class Embedder(ModelStage):
     def __init__(self, options: EmbedderOptions, fingerprint: str, threads: int) -> None:
-        super().__init__(PackedEmbedder(options, assigned_hardware(threads), fingerprint))
+        super().__init__(PackedEmbedder(options, assigned_hardware(threads), fingerprint), fingerprint)
 
 
 class Evaluator(ModelStage):
-    def __init__(self, options: EvaluatorOptions, threads: int) -> None:
-        super().__init__(load_evaluator(options, assigned_hardware(threads)).predict)
+    def __init__(self, options: EvaluatorOptions, fingerprint: str, threads: int) -> None:
+        super().__init__(load_evaluator(options, assigned_hardware(threads)).predict, fingerprint)
 
 
 class Search:
     async def __init__(self, options: SearchOptions, shard: int, embedder: str, threads: int) -> None:  # type: ignore[misc]
         environment = Environment()
         feed = Feed(environment.open_store(), embedder, shard, options.shards)
+        self._embedder = embedder
         self._replica: Index
         if options.milvus:
             from pipeline.index.milvus import MilvusReplica
@@ -67,7 +77,8 @@ class Search:
             self._replica = SearchReplica(feed, snapshots, threads, on_gpu=bool(ray.get_gpu_ids()))
         self._replica.start()
 
-    async def run(self, requests: list[SearchRequest]) -> list[list[Neighbour]]:
+    async def run(self, requests: list[SearchRequest], embedder: str) -> list[list[Neighbour]]:
+        _require_same_model(self._embedder, embedder)
         return await self._replica.search(requests)
 
     async def status(self) -> dict[str, int]:

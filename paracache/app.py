@@ -73,7 +73,7 @@ def assemble(settings: Settings, environment: Environment, cluster: Cluster) -> 
             for shard in range(search.shards)
         ],
         deployment(cluster, Evaluator, "Evaluator", evaluator, MAX_BATCHES_PER_REPLICA).bind(
-            evaluator, evaluator.threads
+            evaluator, matching.evaluator, evaluator.threads
         ),
         deployment(cluster, LLM, "LLM", llm, llm.max_in_flight).bind(llm, upstreams, llm.threads),
     )
