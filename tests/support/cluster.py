@@ -1,5 +1,6 @@
 """A real Ray cluster of several nodes on loopback, deployed as docs/operations.md says."""
 
+import secrets
 import shutil
 import subprocess
 import tempfile
@@ -16,20 +17,20 @@ STAGES = ("Gateway", "Embedder", "Search0", "Evaluator", "LLM")
 class Cluster(Server):
     def __init__(self, folder, upstream_url, args, env, workers=2):
         super().__init__(folder, upstream_url, args, env, ROOT / "configs/cluster.yaml")
-        # The nodes share one address, so only one of them can listen for callers.
-        self.config["proxy_location"] = "HeadOnly"
-        self.config["http_options"]["host"] = "127.0.0.1"
+        self.config["proxy_location"] = "HeadOnly"  # the nodes share one machine's ports
         self.config["controller_options"]["runtime_env"]["env_vars"] |= {
             "RAY_SERVE_HAPROXY_METRICS_ENABLED": "0",
             "RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S": "3",
         }
-        self.env |= {"RAY_AUTH_MODE": "disabled", "RAY_USAGE_STATS_ENABLED": "0"}
+        self.env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(), "RAY_USAGE_STATS_ENABLED": "0"}
         # Ray would take half a minute to give up on a node.
         self.env |= {"RAY_health_check_period_ms": "1000", "RAY_health_check_initial_delay_ms": "5000"}
-        del self.env["RAY_ADDRESS"]
+        del self.env["RAY_ADDRESS"], self.env["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]
         self.nodes, self._workers = [], workers
         self._head_port, self._dashboard_port = free_port(), free_port()
         self._dashboard = f"http://127.0.0.1:{self._dashboard_port}"
+        token = {"Authorization": f"Bearer {self.env['RAY_AUTH_TOKEN']}"}
+        self._ray = httpx2.Client(base_url=self._dashboard, headers=token, timeout=60)
 
     def launch(self):
         self.scratch = Path(tempfile.mkdtemp(prefix="pc"))
@@ -38,8 +39,8 @@ class Cluster(Server):
         self.process = self._start_node("--head", "--num-cpus=0", *ports)
         eventually(self._dashboard_answers, seconds=120, pause=0.5)
         for _ in range(self._workers):
-            self._start_node(f"--address=127.0.0.1:{self._head_port}", "--num-cpus=2")
-        eventually(lambda: self.log().count("Ray runtime started") == len(self.nodes), seconds=120, pause=0.5)
+            self._start_node(f"--address=127.0.0.2:{self._head_port}", "--num-cpus=2")
+        eventually(lambda: self.log().count("Ray runtime started") == len(self.nodes), seconds=60, pause=0.5)
         self.deploy()
 
     def deploy(self):
@@ -58,7 +59,7 @@ class Cluster(Server):
         shutil.rmtree(self.scratch, ignore_errors=True)
 
     def details(self):
-        return httpx2.get(f"{self._dashboard}/api/serve/applications/", timeout=60).json()
+        return self._ray.get("/api/serve/applications/").json()
 
     def running(self):
         """The process ids of each deployment's running replicas."""
@@ -70,7 +71,7 @@ class Cluster(Server):
 
     def gateway_urls(self):
         groups = [group for group in self.details()["target_groups"] if group["protocol"] == "HTTP"]
-        return [f"http://127.0.0.1:{target['port']}" for group in groups for target in group["targets"]]
+        return [f"http://{target['ip']}:{target['port']}" for group in groups for target in group["targets"]]
 
     def replicas(self, name):
         return replicas_under([node for node in self.nodes if node.poll() is None], name)
@@ -78,6 +79,7 @@ class Cluster(Server):
     def _start_node(self, *options):
         own = ("dashboard-agent-listen", "dashboard-agent-grpc", "runtime-env-agent", "metrics-export")
         command = [BIN / "ray", "start", "--block", "--object-store-memory=100000000", *options]
+        command += [f"--node-ip-address=127.0.0.{2 + len(self.nodes)}"]
         command += [f"--{name}-port={free_port()}" for name in own] + ["--min-worker-port=0", "--max-worker-port=0"]
         with (self.folder / "server.log").open("a") as log:
             unbuffered = self.env | {"PYTHONUNBUFFERED": "1"}
@@ -86,4 +88,4 @@ class Cluster(Server):
 
     def _dashboard_answers(self):
         with suppress(httpx2.TransportError):
-            return httpx2.get(f"{self._dashboard}/api/version").status_code == 200
+            return self._ray.get("/api/version").status_code == 200
