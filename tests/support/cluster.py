@@ -40,7 +40,6 @@ class Cluster(Server):
         eventually(self._dashboard_answers, seconds=120, pause=0.5)
         for _ in range(self._workers):
             self._start_node(f"--address=127.0.0.2:{self._head_port}", "--num-cpus=2")
-        eventually(lambda: self.log().count("Ray runtime started") == len(self.nodes), seconds=60, pause=0.5)
         self.deploy()
 
     def deploy(self):
@@ -84,6 +83,8 @@ class Cluster(Server):
         with (self.folder / "server.log").open("a") as log:
             unbuffered = self.env | {"PYTHONUNBUFFERED": "1"}
             self.nodes.append(subprocess.Popen(command, cwd=self.folder, env=unbuffered, stdout=log, stderr=log))
+        # Nodes that start together race for the name of a socket.
+        eventually(lambda: self.log().count("Ray runtime started") == len(self.nodes), seconds=120, pause=0.2)
         return self.nodes[-1]
 
     def _dashboard_answers(self):

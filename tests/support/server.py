@@ -96,8 +96,8 @@ class Server:
             )
 
     def start(self):
-        self.launch()
         try:
+            self.launch()
             eventually(self.is_ready, seconds=400, pause=0.25)
         except BaseException:
             self.kill()
