@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from itertools import cycle, islice
 from pathlib import Path
 
 import httpx2
@@ -22,10 +23,16 @@ ADMIN_KEY = "admin-key-for-tests"
 ADMIN = {"Authorization": f"Bearer {ADMIN_KEY}"}
 
 
+# Below the range that the kernel hands to outgoing connections, one of which could take a port before it is bound.
+_PORTS = islice(cycle(range(31_100, 32_700)), os.getpid() % 16 * 100, None)
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    for port in _PORTS:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError
 
 
 def eventually(check, seconds=20, pause=0.05):
