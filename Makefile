@@ -6,9 +6,9 @@ CONFIG ?= $(if $(filter Darwin,$(shell uname -s)),configs/macos.yaml,config.yaml
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/installed: pyproject.toml client/pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]' --editable client
 	touch $@
 
 # Despite its name, the variable keeps Ray's own processes on loopback on any system.
@@ -16,7 +16,7 @@ serve: install
 	RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 $(BIN)/serve run $(CONFIG)
 
 test: install
-	$(BIN)/pytest -q tests/unit tests/e2e
+	$(BIN)/pytest -q tests/unit tests/e2e tests/cluster
 
 lint: install
 	$(BIN)/ruff check .

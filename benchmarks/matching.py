@@ -8,9 +8,8 @@ from random import Random
 import numpy as np
 
 from benchmarks.common import arguments
-from deployments.model_choice import PackedEmbedder, this_machine
+from deployments.embedder_choice import PackedEmbedder, this_machine
 from deployments.offline import OfflineMatcher
-from models.torch_runner import TorchRunner
 from models.training.examples import detokenize, read_rows
 from models.verifier import SHIPPED, AlbertVerifier
 from paracache.settings import Settings
@@ -87,7 +86,7 @@ def main() -> None:
             if result.judgement.verdict
         ]
     sample = Random(0).sample(judged, PARITY_PAIRS)
-    trained = AlbertVerifier(SHIPPED, this_machine(), TorchRunner(SHIPPED, None, this_machine()))
+    trained = AlbertVerifier(SHIPPED, this_machine(), in_torch=True)
     exact = np.array(trained.predict([(pair.a, pair.b) for pair, _ in sample]))
     served = np.array([verdict[1:] for _, verdict in sample])
     limits = [offline.matcher.thresholds[mode].score for mode in ("strict", "broad")]

@@ -15,7 +15,7 @@ import psutil
 from sqlalchemy import select
 
 from benchmarks.common import Client, arguments, fresh, hit_times, p50, p99, quora_keys, report, unseen_partners, warm
-from deployments.model_choice import PackedEmbedder, this_machine
+from deployments.embedder_choice import PackedEmbedder, this_machine
 from models.training.examples import read_rows
 from paracache.settings import Settings
 from pipeline.entries import NewEntry, pack_vector, unpack_vectors

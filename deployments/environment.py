@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from collections.abc import Sequence
 from pathlib import Path
 
 from filelock import FileLock
@@ -11,15 +12,17 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from pipeline.access import Access, read_keys
 from pipeline.errors import ParacacheError
 from pipeline.store.database import Database, parse_url
-from pipeline.upstreams import Upstream
+from pipeline.upstreams import DEFAULT, DEFAULT_ANTHROPIC, Upstream
 
 SQLITE_FILE = "cache.db"
+OPENAI_URL = "https://api.openai.com/v1"
+ANTHROPIC_URL = "https://api.anthropic.com/v1"
 
 
 class Environment(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="PARACACHE_", env_ignore_empty=True)
 
-    upstream_url: str = "https://api.openai.com/v1"
+    upstream_url: str = OPENAI_URL
     data_dir: Path = Path("~/.paracache")
     store_url: SecretStr | None = None
     keys_file: Path | None = None
@@ -61,12 +64,22 @@ class Environment(BaseSettings):
                 path.write_text(secrets.token_urlsafe(32))
             return path.read_text().strip()
 
-    def default_upstream(self) -> Upstream:
+    def upstreams(self, configured: Sequence[Upstream]) -> list[Upstream]:
+        """The configured ones, then one for each API that takes every other model.
+
+        Whoever names an upstream of their own expects no prompt to go elsewhere, so it gets /v1/messages too.
+        """
         try:
-            return Upstream(name="default", url=self.upstream_url, key_env=("PARACACHE_UPSTREAM_KEY", "OPENAI_API_KEY"))
+            default = Upstream(
+                name=DEFAULT, url=self.upstream_url, key_env=("PARACACHE_UPSTREAM_KEY", "OPENAI_API_KEY")
+            )
         except ValueError:
-            message = "PARACACHE_UPSTREAM_URL must look like https://api.openai.com/v1, with no credentials or query."
+            message = f"PARACACHE_UPSTREAM_URL must look like {OPENAI_URL}, with no credentials or query."
             raise ParacacheError(message) from None
+        url = ANTHROPIC_URL if default.url == OPENAI_URL else default.url
+        belongs_there = {"PARACACHE_UPSTREAM_KEY": url == default.url, "ANTHROPIC_API_KEY": url == ANTHROPIC_URL}
+        keys = tuple(name for name, belongs in belongs_there.items() if belongs)
+        return [*configured, default, Upstream(name=DEFAULT_ANTHROPIC, url=url, api="anthropic", key_env=keys)]
 
     def _store_url(self) -> str:
         return self.store_url.get_secret_value() if self.store_url else f"sqlite:///{self.data_folder() / SQLITE_FILE}"

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from deployments.environment import Environment, server_key
-from deployments.handles import Handle, RemoteLLM, RemoteShards, RemoteStage, statuses
-from deployments.model_choice import MatchingPlan
+from deployments.evaluator_choice import audit_judge
+from deployments.handles import Handle, RemoteLLM, RemoteShards, RemoteStage, ServeOverview
+from deployments.matching_plan import MatchingPlan
 from deployments.options import StageOptions
 from deployments.routes.app import build_routes
 from deployments.routes.ingress import Ingress
@@ -33,25 +33,28 @@ class GatewayPlan:
 
 class Gateway:
     async def __init__(  # type: ignore[misc]
-        self, plan: GatewayPlan, embedder: Handle, shards: list[Handle], evaluator: Handle, llm: Handle
+        self, plan: GatewayPlan, embedder: Handle, shards: list[Handle], evaluator: Handle | None, llm: Handle
     ) -> None:
         environment, deadline = Environment(), plan.policy.stage_deadline_seconds
         models = plan.matching
-        evaluate = RemoteStage("evaluator", [evaluator], plan.evaluator, models.evaluator).batcher(deadline)
+        evaluate = evaluator and RemoteStage("evaluator", [evaluator], plan.evaluator, models.evaluator)
         stages = Stages(
             embed=RemoteStage("embedder", [embedder], plan.embedder, models.embedder).batcher(deadline),
             search=RemoteShards("search", shards, plan.search, models.embedder).batcher(deadline),
-            matcher=models.matcher(evaluate),
+            matcher=models.matcher(evaluate.batcher(deadline) if evaluate else None),
             call_upstream=RemoteLLM(llm, plan.llm_timeout_seconds),
+            judge=audit_judge(plan.policy.audit.judge, plan.upstreams),
         )
         service = Service(environment.open_store(), stages, plan.policy, plan.capacity, plan.upstreams)
-        guards.load_tables()
+        guards.load_tables(models.languages)
         await service.upkeep.read_settings()
         service.upkeep.start()
+        access, overview = environment.access(), ServeOverview([*filter(None, [embedder, *shards, evaluator, llm])])
         self._ingress = Ingress(
-            environment.access(),
+            access,
             Api(service, any(map(server_key, plan.upstreams))).handle,
-            build_routes(service, partial(statuses, [embedder, *shards, evaluator, llm])),
+            build_routes(service, overview, access),
+            service.ledger.finish,
             plan.policy.max_request_bytes,
             plan.max_in_flight,
         )

@@ -1,10 +1,12 @@
 """Serve handles, as the stages that the pipeline expects."""
 
 import asyncio
+import math
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ray import serve
 from ray.serve.exceptions import BackPressureError
 from ray.serve.handle import DeploymentHandle
 
@@ -42,7 +44,8 @@ class RemoteStage:
                 raise
             return self._merge(results)
 
-        lanes = CALLS_PER_REPLICA * (self.options.max_replicas or 1)
+        calls = max(CALLS_PER_REPLICA, math.ceil(self.options.target_ongoing_requests or 0))
+        lanes = calls * (self.options.max_replicas or 1)
         return Batcher(self.name, call, self.options.max_batch, lanes, self.options.max_waiting)
 
     def _merge(self, results: list[Sequence[Any]]) -> Sequence[Any]:
@@ -83,15 +86,26 @@ class RemoteLLM:
                 items.cancel()
 
 
-async def statuses(handles: Sequence[Handle]) -> dict[str, dict[str, int] | None]:
-    """What one replica of each deployment reports, or None if none answers."""
+class ServeOverview:
+    def __init__(self, handles: Sequence[Handle]) -> None:
+        self._handles = handles
+        self._application = serve.get_replica_context().app_name
 
-    async def ask(handle: Handle) -> dict[str, int] | None:
+    async def statuses(self) -> dict[str, dict[str, int] | None]:
+        async def ask(handle: Handle) -> dict[str, int] | None:
+            try:
+                async with asyncio.timeout(STATUS_SECONDS):
+                    return dict(await handle.status.remote())
+            except Exception:
+                return None
+
+        names = [handle.deployment_name for handle in self._handles]
+        return dict(zip(names, await asyncio.gather(*map(ask, self._handles)), strict=True))
+
+    async def replicas(self) -> dict[str, int]:
         try:
-            async with asyncio.timeout(STATUS_SECONDS):
-                return dict(await handle.status.remote())
-        except Exception:
-            return None
-
-    names = [handle.deployment_name for handle in handles]
-    return dict(zip(names, await asyncio.gather(*map(ask, handles)), strict=True))
+            status = await asyncio.wait_for(asyncio.to_thread(serve.status), STATUS_SECONDS)
+            deployments = status.applications[self._application].deployments
+        except Exception:  # the controller may be restarting, while the gateway goes on
+            return {}
+        return {name: dict[str, int](found.replica_states).get("RUNNING", 0) for name, found in deployments.items()}

@@ -3,7 +3,9 @@
 import asyncio
 from collections.abc import Sequence
 
-from deployments.model_choice import PackedEmbedder, load_evaluator, plan_matching, this_machine
+from deployments.embedder_choice import PackedEmbedder, this_machine
+from deployments.evaluator_choice import load_evaluator
+from deployments.matching_plan import plan_matching
 from deployments.options import MatchingOptions
 from pipeline.batching import Batcher
 from pipeline.comparison import Comparison, compare
@@ -13,15 +15,16 @@ BATCH = 512
 
 
 class OfflineMatcher:
-    def __init__(self, options: MatchingOptions) -> None:
-        plan = plan_matching(options)
+    def __init__(self, options: MatchingOptions, uncalibrated: bool = False) -> None:
+        plan = plan_matching(options, uncalibrated)
         embedder = PackedEmbedder(options.embedder, this_machine())
-        evaluator = load_evaluator(options.evaluator, this_machine())
+        evaluator = load_evaluator(options, this_machine()) if plan.has_evaluator else None
 
         async def embed(texts: list[str]) -> list[bytes | None]:
             return embedder(texts)
 
         async def evaluate(pairs: list[tuple[str, str]]) -> list[tuple[float, float] | None]:
+            assert evaluator
             return evaluator.predict(pairs)
 
         self._embed = Batcher("embedder", embed, BATCH, lanes=1, max_waiting=BATCH)

@@ -1,12 +1,18 @@
 """The settings of each deployment."""
 
+import re
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, JsonValue, field_validator, model_validator
 
+from pipeline.guards.language import ENGLISH, Languages
+from pipeline.plugins import IMPORT_PATH
+from pipeline.policy import Options
+from pipeline.upstreams import DEFAULT, DEFAULT_ANTHROPIC, LOCAL, Upstream
 
-class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+LOCAL_KINDS = ("local", "torch", "onnx")
+WITHOUT_A_MODEL = ("exact", "distance")
 
 
 class Scaling(Options):
@@ -37,13 +43,38 @@ class GatewayOptions(Scaling):
     max_in_flight: int = Field(2048, ge=1)
 
 
-class EmbedderOptions(StageOptions):
-    model: str = "sentence-transformers/all-MiniLM-L6-v2"
-    prompt: str | None = None
-
-
-class EvaluatorOptions(StageOptions):
+class ModelOptions(StageOptions):
+    kind: str
     model: str | None = None
+    options: dict[str, JsonValue] = {}  # for a class of the user's own
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_word(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        return {"kind" if value in WITHOUT_A_MODEL or re.fullmatch(IMPORT_PATH, value) else "model": value}
+
+    @model_validator(mode="after")
+    def _service_has_a_model(self) -> "ModelOptions":
+        if self.is_remote and not self.model:
+            raise ValueError(f"the kind {self.kind} needs a `model`")
+        return self
+
+    @property
+    def is_remote(self) -> bool:
+        return self.kind in ("openai", "cohere", "huggingface", "llm")
+
+
+class EmbedderOptions(ModelOptions):
+    kind: str = Field("local", pattern=f"^(local|torch|onnx|openai|cohere|huggingface|{IMPORT_PATH})$")
+    prompt: str | None = None
+    url: str | None = Field(None, pattern=r"^https?://[^@?]+$")
+    key_env: str | None = None
+
+
+class EvaluatorOptions(ModelOptions):
+    kind: str = Field("local", pattern=f"^(local|torch|onnx|exact|distance|llm|{IMPORT_PATH})$")
 
 
 class SearchOptions(StageOptions):
@@ -64,7 +95,18 @@ class ThresholdOptions(Options):
 
 
 class MatchingOptions(Options):
+    """The models, and the upstreams, at which an LLM judge is found."""
+
     embedder: EmbedderOptions = EmbedderOptions()
     evaluator: EvaluatorOptions = EvaluatorOptions()
     thresholds: dict[Literal["strict", "broad"], ThresholdOptions] = {}
-    english_only: bool = True
+    languages: Languages = Field(ENGLISH, min_length=1)
+    upstreams: tuple[Upstream, ...] = ()
+
+    @field_validator("upstreams")
+    @classmethod
+    def _names_are_distinct(cls, upstreams: tuple[Upstream, ...]) -> tuple[Upstream, ...]:
+        names = [*(upstream.name for upstream in upstreams), DEFAULT, DEFAULT_ANTHROPIC, LOCAL]
+        if len(set(names)) < len(names):
+            raise ValueError(f"each needs a name of its own, other than {DEFAULT}, {DEFAULT_ANTHROPIC} and {LOCAL}")
+        return upstreams

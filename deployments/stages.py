@@ -7,13 +7,16 @@ from typing import Any
 
 import ray
 
+from deployments.embedder_choice import PackedEmbedder
 from deployments.environment import Environment
-from deployments.model_choice import PackedEmbedder, load_evaluator
-from deployments.options import EmbedderOptions, EvaluatorOptions, SearchOptions
+from deployments.evaluator_choice import load_evaluator
+from deployments.options import LOCAL_KINDS, EmbedderOptions, MatchingOptions, ModelOptions, SearchOptions
 from models.runners import Hardware
 from pipeline.errors import ParacacheError
 from pipeline.stages import Index, Neighbour, SearchRequest
 from pipeline.store.feed import Feed
+
+REMOTE_CALLS = 16
 
 
 def assigned_hardware(threads: int) -> Hardware:
@@ -33,15 +36,16 @@ def _require_same_model(own: str, expected: str) -> None:
 
 
 class ModelStage:
-    def __init__(self, model: Callable[[list[Any]], Sequence[object]], fingerprint: str) -> None:
+    def __init__(self, model: Callable[[list[Any]], Sequence[object]], fingerprint: str, options: ModelOptions) -> None:
         self._model = model
         self._fingerprint = fingerprint
-        self._thread = ThreadPoolExecutor(1)
+        self._is_quick = options.kind in LOCAL_KINDS
+        self._thread = ThreadPoolExecutor(REMOTE_CALLS if options.is_remote else 1)
 
     async def run(self, items: list[Any], fingerprint: str) -> Sequence[object]:
         """A batch runs in a thread, to keep the loop free for health checks. One item is not worth the hand-over."""
         _require_same_model(self._fingerprint, fingerprint)
-        if len(items) == 1:
+        if len(items) == 1 and self._is_quick:
             return self._model(items)
         return await asyncio.wrap_future(self._thread.submit(self._model, items))
 
@@ -51,12 +55,12 @@ class ModelStage:
 
 class Embedder(ModelStage):
     def __init__(self, options: EmbedderOptions, fingerprint: str, threads: int) -> None:
-        super().__init__(PackedEmbedder(options, assigned_hardware(threads), fingerprint), fingerprint)
+        super().__init__(PackedEmbedder(options, assigned_hardware(threads), fingerprint), fingerprint, options)
 
 
 class Evaluator(ModelStage):
-    def __init__(self, options: EvaluatorOptions, fingerprint: str, threads: int) -> None:
-        super().__init__(load_evaluator(options, assigned_hardware(threads)).predict, fingerprint)
+    def __init__(self, options: MatchingOptions, fingerprint: str, threads: int) -> None:
+        super().__init__(load_evaluator(options, assigned_hardware(threads)).predict, fingerprint, options.evaluator)
 
 
 class Search:

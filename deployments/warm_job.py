@@ -12,11 +12,11 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import parquet
 
-from deployments.model_choice import PackedEmbedder, this_machine
+from deployments.embedder_choice import PackedEmbedder, this_machine
 from deployments.options import EmbedderOptions
 from models.runners import Hardware
 from pipeline.entries import NewEntry
-from pipeline.guards.language import unreadable
+from pipeline.guards.language import Languages, unreadable
 
 WORTH_A_CLUSTER = 25_000  # fewer rows are done before Ray would have started
 BATCH_ROWS = 2048
@@ -42,30 +42,28 @@ class Spool:
 
 
 class EmbedRows:
-    def __init__(self, options: EmbedderOptions, fingerprint: str, english_only: bool, hardware: Hardware) -> None:
+    def __init__(self, options: EmbedderOptions, fingerprint: str, languages: Languages, hardware: Hardware) -> None:
         self._embed = PackedEmbedder(options, hardware, fingerprint)
         self.fingerprint = fingerprint
-        self._english_only = english_only
+        self._languages = languages
 
     def __call__(self, rows: pa.Table) -> pa.Table:
         vectors = self.vectors(rows["question"].to_pylist())
         return pa.table({"entry": rows["entry"], "vector": pa.array(vectors, pa.binary())})
 
     def vectors(self, questions: Sequence[str | None]) -> list[bytes | None]:
-        readable = {
-            row: text for row, text in enumerate(questions) if text and not unreadable(text, self._english_only)
-        }
+        readable = {row: text for row, text in enumerate(questions) if text and not unreadable(text, self._languages)}
         made = dict(zip(readable, self._embed(list(readable.values())), strict=True))
         return [made.get(row) for row in range(len(questions))]
 
 
-def embedded(spool: Spool, options: EmbedderOptions, fingerprint: str, english_only: bool) -> Iterator[list[NewEntry]]:
-    if spool.rows >= WORTH_A_CLUSTER:
-        batches = _on_cluster(spool, (options, fingerprint, english_only))
+def embedded(
+    spool: Spool, options: EmbedderOptions, fingerprint: str, languages: Languages
+) -> Iterator[list[NewEntry]]:
+    if spool.rows >= WORTH_A_CLUSTER and not options.is_remote:
+        batches = _on_cluster(spool, (options, fingerprint, languages))
     elif spool.rows:
-        batches = map(
-            EmbedRows(options, fingerprint, english_only, this_machine()), map(parquet.read_table, spool.files)
-        )
+        batches = map(EmbedRows(options, fingerprint, languages, this_machine()), map(parquet.read_table, spool.files))
     else:
         return
     for batch in batches:

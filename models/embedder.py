@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from tokenizers import Tokenizer
 
+from models.checkpoint import Checkpoint, Runtime
 from models.errors import ModelError
-from models.files import fingerprint, locate, read_json
+from models.files import fingerprint, read_json
 from models.runners import SAMPLE_PAIRS, Floats, Hardware, Pooling, load_runner
 
 POOLINGS: dict[str, Pooling] = {
@@ -18,41 +18,28 @@ POOLINGS: dict[str, Pooling] = {
 KNOWN_MODULES = {"Transformer", "Pooling", "Normalize"}
 
 
-class EmbeddingModel:
-    """A checkpoint's description, which costs no model load."""
-
-    def __init__(self, name: str, prompt: str | None = None) -> None:
-        self.folder = locate(name)
-        weights = [*self.folder.glob("*.safetensors")]
-        if not weights or not (self.folder / "tokenizer.json").exists():
-            raise ModelError(f"The embedder {name!r} needs a tokenizer.json and safetensors weights.")
+class EmbeddingModel(Checkpoint):
+    def __init__(self, name: str, prompt: str | None = None, runtime: Runtime = "local") -> None:
+        super().__init__(name, runtime)
         self.pooling = _pooling_name(name, self.folder)
         self.prompt = _own_prompt(self.folder) if prompt is None else prompt
-        positions = read_json(self.folder / "config.json").get("max_position_embeddings", 512) - 2
-        self.max_tokens: int = read_json(self.folder / "sentence_bert_config.json").get("max_seq_length", positions)
-        self.fingerprint = fingerprint(weights, self.pooling, self.prompt)
+        self.fingerprint = fingerprint(self.weights, self.pooling, self.prompt)
 
 
 class LocalEmbedder:
     def __init__(self, model: EmbeddingModel, hardware: Hardware) -> None:
         self.fingerprint = model.fingerprint
         self._model = model
-        self._tokenizer = Tokenizer.from_file(str(model.folder / "tokenizer.json"))
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
-        self._tokenizer.encode_special_tokens = True
-        self._unknown = {self._tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")}
+        self._tokenizer = model.tokenizer
         encodings = self._tokenizer.encode_batch([model.prompt + text for pair in SAMPLE_PAIRS for text in pair])
         samples = ((encoding.ids, encoding.type_ids) for encoding in encodings)
-        self._runner = load_runner(model.folder, POOLINGS[model.pooling], hardware, samples)
+        self._runner = load_runner(model.source, POOLINGS[model.pooling], hardware, samples, model.in_torch)
 
     def encode(self, texts: Sequence[str]) -> list[Floats | None]:
         """A unit vector for each text, or None for one that the model cannot read whole."""
         encodings = self._tokenizer.encode_batch_fast([self._model.prompt + text for text in texts])
         readable = {
-            row: ids
-            for row, ids in enumerate(encoding.ids for encoding in encodings)
-            if len(ids) <= self._model.max_tokens and self._unknown.isdisjoint(ids)
+            row: ids for row, ids in enumerate(encoding.ids for encoding in encodings) if self._model.reads_whole(ids)
         }
         if not readable:
             return [None] * len(texts)

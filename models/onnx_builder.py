@@ -10,6 +10,15 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 CONTRIB = "com.microsoft"
 
 
+def session_options(threads: int) -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # Threads that spin between calls would take the cores from the next stage.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.enable_mem_pattern = False  # it would plan and keep memory for every input shape
+    return options
+
+
 class GraphBuilder:
     def __init__(self) -> None:
         self._nodes: list[NodeProto] = []
@@ -35,12 +44,7 @@ class GraphBuilder:
         )
         opsets = [helper.make_opsetid("", 18), helper.make_opsetid(CONTRIB, 1)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        # Threads that spin between calls would take the cores from the next stage.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        options.enable_mem_pattern = False  # it would plan and keep memory for every input shape
         slower_than_its_parts = ["SkipLayerNormFusion"]
         return onnxruntime.InferenceSession(
-            model, options, ["CPUExecutionProvider"], disabled_optimizers=slower_than_its_parts
+            model, session_options(threads), ["CPUExecutionProvider"], disabled_optimizers=slower_than_its_parts
         )

@@ -17,8 +17,12 @@ TOKEN_TYPES = 2 * MARKS_PER_SIDE
 MAX_QUESTION_TOKENS = 128
 
 _WORD = re.compile(r"[A-Za-z]+")
-# ALBERT has no token for these. What backticks enclose, the guards compare letter for letter.
-_KNOWN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"", "`")
+# ALBERT has no token for these. The guards compare code, addresses and signs letter for letter.
+_KNOWN_MARKS = str.maketrans(
+    dict(zip("\u2018\u2019\u201c\u201d_\\|{}", "''\"\" //()", strict=True))
+    | {"`": "", "\u2014": ", ", "@": " at ", "~": " about ", "\u00b0": " degrees ", "^": " to the power "}
+    | {"<": " less than ", ">": " greater than ", "\u00d7": " times ", "\u00f7": " divided by "}
+)
 # A space before punctuation means nothing, but would become a token of its own.
 _LOOSE_SPACE = re.compile(r" +(?=[?!,;:.)](?!\w)|n't\b|'(?:s|re|ve|m|ll|d)\b)|(?<=\() +")
 _stem = lru_cache(maxsize=2**14)(stem)

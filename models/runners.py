@@ -38,16 +38,23 @@ class Runner(Protocol):
         """One row for each sequence, in the order given."""
 
 
-def load_runner(folder: Path, pooling: Pooling | None, hardware: Hardware, samples: Iterable[Encoded]) -> Runner:
-    """`samples` are SAMPLE_PAIRS, encoded as the model's real input will be."""
-    from models import onnx_graph
+def load_runner(
+    source: Path, pooling: Pooling | None, hardware: Hardware, samples: Iterable[Encoded], in_torch: bool = False
+) -> Runner:
+    """`source` is a folder or an ONNX file. `samples` are SAMPLE_PAIRS, encoded as the model's real input will be."""
+    if source.suffix == ".onnx":
+        from models.onnx_file import ExportedModel
 
-    if hardware.device == "cpu" and onnx_graph.is_supported(folder):
-        inputs = [{"ids": np.array([ids]), "types": np.array([types])} for ids, types in samples]
-        return OnnxRunner(onnx_graph.int8_sessions(folder, pooling is None, inputs, {1, hardware.threads}), pooling)
+        return OnnxRunner({count: ExportedModel(source, count) for count in {1, hardware.threads}}, pooling)
+    if hardware.device == "cpu" and not in_torch:
+        from models import onnx_graph
+
+        if onnx_graph.is_supported(source):
+            inputs = [{"ids": np.array([ids]), "types": np.array([types])} for ids, types in samples]
+            return OnnxRunner(onnx_graph.int8_sessions(source, pooling is None, inputs, {1, hardware.threads}), pooling)
     from models.torch_runner import TorchRunner
 
-    return TorchRunner(folder, pooling, hardware)
+    return TorchRunner(source, pooling, hardware)
 
 
 def in_given_order(batches: Sequence[Sequence[int]], results: Sequence[Floats]) -> Floats:
@@ -66,7 +73,9 @@ class OnnxRunner:
         def forward(rows: list[int], threads: int = 1) -> Floats:
             inputs = {"ids": np.array([ids[row] for row in rows]), "types": np.array([types[row] for row in rows])}
             output: Floats = self._sessions[threads].run(None, inputs)[0]
-            return self._pooling(output.shape[1]) @ output if self._pooling else output.reshape(len(rows), -1)
+            if self._pooling and output.ndim == 3:  # an exported model may have pooled already
+                return self._pooling(output.shape[1]) @ output
+            return output.reshape(len(rows), -1)
 
         if len(ids) == 1:
             return forward([0], max(self._sessions))

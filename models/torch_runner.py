@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoModel, AutoModelForSequenceClassification
+from transformers import AutoModel, AutoModelForSequenceClassification, logging
 
 from models.runners import CPU_BATCH_TOKENS, Floats, Hardware, Pooling, Tokens, in_given_order
 
@@ -16,6 +16,7 @@ GPU_BATCH_TOKENS = 32_768
 class TorchRunner:
     def __init__(self, folder: Path, pooling: Pooling | None, hardware: Hardware) -> None:
         torch.set_num_threads(hardware.threads)
+        logging.disable_progress_bar()
         on_gpu = hardware.device == "cuda"
         loader: Any = AutoModel if pooling else AutoModelForSequenceClassification
         dtype = torch.float16 if on_gpu else torch.float32

@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
-from models.errors import ModelError
 from models.files import fingerprint, read_json
 from models.pair_encoding import PairEncoder
-from models.runners import SAMPLE_PAIRS, Hardware, Runner, load_runner
+from models.runners import SAMPLE_PAIRS, Hardware, load_runner
 from models.word_relations import WordRelations
 
 SHIPPED = Path(__file__).parent / "weights"
@@ -22,9 +21,11 @@ THRESHOLDS_FILE = "thresholds.json"
 Scores = tuple[float, float] | None
 
 
+def is_verifier(folder: Path) -> bool:
+    return (folder / TOKENIZER_FILE).exists()
+
+
 def verifier_fingerprint(folder: Path) -> str:
-    if not (folder / TOKENIZER_FILE).exists():
-        raise ModelError(f"{folder} does not hold a verifier made by `python -m models.training`.")
     return fingerprint([*folder.glob("*.safetensors"), folder / LEXICON_FILE])
 
 
@@ -34,10 +35,10 @@ def read_tokenizer(folder: Path) -> Tokenizer:
 
 
 class AlbertVerifier:
-    def __init__(self, folder: Path, hardware: Hardware, runner: Runner | None = None) -> None:
+    def __init__(self, folder: Path, hardware: Hardware, in_torch: bool = False) -> None:
         self._encoder = PairEncoder(read_tokenizer(folder), WordRelations(read_json(folder / LEXICON_FILE)))
         samples = (self._encoder.join(*map(self._encoder.tokenize, pair)) for pair in SAMPLE_PAIRS)
-        self._runner = runner or load_runner(folder, None, hardware, samples)
+        self._runner = load_runner(folder, None, hardware, samples, in_torch)
 
     def predict(self, pairs: Sequence[tuple[str, str]]) -> list[Scores]:
         readable = {}

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from importlib.metadata import packages_distributions
-from typing import Any
+from typing import Any, TypeVar
 
 import ray
 from ray import serve
@@ -11,15 +11,18 @@ from ray.serve.context import _get_global_client
 from deployments.environment import Environment
 from deployments.gateway import Gateway, GatewayPlan
 from deployments.llm import LLM
-from deployments.model_choice import plan_matching
+from deployments.matching_plan import plan_matching
+from deployments.options import MatchingOptions, ModelOptions
 from deployments.placement import Cluster, deployment
-from deployments.stages import Embedder, Evaluator, Search
+from deployments.stages import REMOTE_CALLS, Embedder, Evaluator, Search
 from paracache.settings import Settings, parse_settings
 from pipeline.access import is_loopback
 from pipeline.errors import ParacacheError
 from pipeline.policy import Policy
+from pipeline.post_processors import load_post_processor
 from pipeline.store.capacity import Capacity
 
+Model = TypeVar("Model", bound=ModelOptions)
 # Together these leave at least a quarter of one card for a warm-up job.
 MODEL_GPU_SHARE = 0.25
 SEARCH_GPU_SHARE = 0.2
@@ -36,14 +39,14 @@ def build(args: dict[str, Any]) -> serve.Application:
     environment.open_store().close()
     if environment.uses_sqlite() and ray.is_initialized():  # a node that joins later must not start a second cache
         cluster = replace(cluster, home=ray.get_runtime_context().get_node_id())
+    load_post_processor(settings.post_processor)
     return assemble(settings, environment, cluster)
 
 
 def assemble(settings: Settings, environment: Environment, cluster: Cluster) -> serve.Application:
-    matching, upstreams = plan_matching(settings), [environment.default_upstream()]
+    matching, upstreams = plan_matching(settings), environment.upstreams(settings.upstreams)
     has_gpu_faiss = cluster.gpus and any("gpu" in name for name in packages_distributions().get("faiss", ()))
-    embedder = cluster.size(settings.embedder, BATCHES_PER_REPLICA, MODEL_GPU_SHARE)
-    evaluator = cluster.size(settings.evaluator, BATCHES_PER_REPLICA, MODEL_GPU_SHARE)
+    embedder, evaluator = _sized(cluster, settings.embedder), _sized(cluster, settings.evaluator)
     search = cluster.size(
         settings.search, BATCHES_PER_REPLICA, SEARCH_GPU_SHARE / settings.search.shards if has_gpu_faiss else 0
     )
@@ -73,10 +76,18 @@ def assemble(settings: Settings, environment: Environment, cluster: Cluster) -> 
             for shard in range(search.shards)
         ],
         deployment(cluster, Evaluator, "Evaluator", evaluator, MAX_BATCHES_PER_REPLICA).bind(
-            evaluator, matching.evaluator, evaluator.threads
-        ),
+            MatchingOptions(evaluator=evaluator, upstreams=settings.upstreams), matching.evaluator, evaluator.threads
+        )
+        if matching.has_evaluator
+        else None,
         deployment(cluster, LLM, "LLM", llm, llm.max_in_flight).bind(llm, upstreams, llm.threads),
     )
+
+
+def _sized(cluster: Cluster, model: Model) -> Model:
+    if model.is_remote:
+        return cluster.size(model, REMOTE_CALLS / 2)
+    return cluster.size(model, BATCHES_PER_REPLICA, 0 if model.kind == "onnx" else MODEL_GPU_SHARE)
 
 
 def _refuse_unsafe_start(environment: Environment, cluster: Cluster) -> None:

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from models.errors import ModelError
-from paracache.commands import init, matching, store, warm
+from paracache.commands import calibrate, dashboard, init, matching, store, warm
 from paracache.commands.shared import err, printable
 from pipeline.errors import ParacacheError
 
@@ -15,7 +15,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print keys and prompts among the local variables
 )
-for command in (init.init, warm.warm, store.export, matching.evaluate, matching.explain, store.stats, store.purge):
+COMMANDS = (init.init, warm.warm, store.export, matching.evaluate, calibrate.calibrate, matching.explain)
+for command in (*COMMANDS, store.stats, store.purge, dashboard.dashboard):
     app.command()(command)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import ValidationError, field_validator
+from pydantic import ValidationError
 
 from deployments.options import GatewayOptions, LLMOptions, MatchingOptions, SearchOptions
 from pipeline.errors import ParacacheError
@@ -20,11 +20,6 @@ class Settings(Policy, Capacity, MatchingOptions):
     gateway: GatewayOptions = GatewayOptions()
     search: SearchOptions = SearchOptions()
     llm: LLMOptions = LLMOptions()
-
-    @field_validator("embedder", "evaluator", mode="before")
-    @classmethod
-    def _model_alone(cls, value: object) -> object:
-        return {"model": value} if isinstance(value, str) else value
 
 
 def parse_settings(args: Mapping[str, Any] | None) -> Settings:
@@ -41,14 +36,22 @@ def parse_settings(args: Mapping[str, Any] | None) -> Settings:
 
 def read_settings(path: Path | None) -> Settings:
     """The settings that the server would use: those of `path`, else of ./config.yaml, else the defaults."""
+    return parse_settings(_read_config(path)[1])
+
+
+def read_port(path: Path | None) -> int:
+    return int((_read_config(path)[0].get("http_options") or {}).get("port", 8000))
+
+
+def _read_config(path: Path | None) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    """The whole file, and our application's `args`."""
     if path is None and not (DEFAULT_FILE.exists() and IMPORT_PATH.encode() in DEFAULT_FILE.read_bytes()):
-        return Settings()
+        return {}, None
     path = path or DEFAULT_FILE
     try:
         config = yaml.safe_load(path.read_bytes())
-        args = next(app.get("args") for app in config["applications"] if app["import_path"] == IMPORT_PATH)
+        return config, next(app.get("args") for app in config["applications"] if app["import_path"] == IMPORT_PATH)
     except yaml.YAMLError as error:
         raise ParacacheError(f"{path} is not valid YAML: {error}") from None
     except (KeyError, TypeError, StopIteration):
         raise ParacacheError(f"{path} has no application with `import_path: {IMPORT_PATH}`.") from None
-    return parse_settings(args)

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import yaml
 
+from pipeline import sign_in
 from pipeline.errors import ParacacheError, RequestError
 
 KEY_HEADERS = ("authorization", "x-api-key", "api-key")
@@ -60,7 +61,7 @@ class Access:
     def __init__(self, tenants_by_key: Mapping[str, str] | None, admin_key: str) -> None:
         # Looked up by hash, so that timing says nothing about a key.
         self._tenants = tenants_by_key and {tenant_of(key): tenant for key, tenant in tenants_by_key.items()}
-        self._admin_key = admin_key.encode()
+        self._admin_key = admin_key
 
     def caller(self, headers: Mapping[str, str]) -> Caller:
         credentials = {name: headers[name] for name in KEY_HEADERS if name in headers and _bare(headers[name])}
@@ -72,8 +73,13 @@ class Access:
             raise RequestError("This API key is not in Paracache's keys file.", 401, "invalid_api_key")
         return Caller(self._tenants[identity], {}, shares_upstream_account=True)
 
-    def require_admin(self, headers: Mapping[str, str]) -> None:
-        if not secrets.compare_digest(_bare(headers.get("authorization", "")).encode(), self._admin_key):
+    def new_session(self) -> str:
+        return sign_in.issue(self._admin_key, "session")
+
+    def require_admin(self, headers: Mapping[str, str], purpose: sign_in.Purpose = "session") -> None:
+        token = _bare(headers.get("authorization", ""))
+        is_key = secrets.compare_digest(token.encode(), self._admin_key.encode())
+        if not (is_key or sign_in.is_valid(self._admin_key, purpose, token)):
             raise RequestError("This route needs the admin key as a bearer token.", 401, "invalid_admin_key")
         if not self._tenants:
             _refuse_foreign_origin(headers)

@@ -1,43 +1,30 @@
 """The /v1 routes."""
 
-import orjson
+from functools import partial
 
 from pipeline.access import Caller
-from pipeline.errors import RequestError
-from pipeline.http import JSON, Reply, Request
-from pipeline.protocols.base import MALFORMED
+from pipeline.embeddings import Embeddings
+from pipeline.http import Reply, Request
+from pipeline.pass_through import PassThrough
 from pipeline.protocols.registry import BY_PATH
-from pipeline.relay import forward
+from pipeline.replay import as_any_tenant
+from pipeline.response_chains import ResponseChains
 from pipeline.service import Service
-from pipeline.upstreams import LOCAL
-
-LOCAL_MODEL = {"id": LOCAL, "object": "model", "created": 0, "owned_by": "paracache"}
 
 
 class Api:
     def __init__(self, service: Service, has_server_key: bool) -> None:
         self._service = service
-        self._has_server_key = has_server_key
+        chains = ResponseChains(service.proxy, service.reader, service.writer, service.deadlines)
+        self._other = PassThrough(service.proxy, chains, has_server_key).handle
+        self._cached = {path: partial(service.proxy.handle, adapter) for path, adapter in BY_PATH.items()} | {
+            "/responses": chains.create,
+            "/embeddings": Embeddings(service.proxy, service.cache, service.recorder).handle,
+        }
 
     async def handle(self, request: Request, caller: Caller) -> Reply:
-        if adapter := BY_PATH.get(request.path):
-            if request.method != "POST":
-                raise RequestError(f"/v1{request.path} takes only POST.", 405, "method_not_allowed")
-            return await self._service.proxy.handle(adapter, request, caller)
-        if request.method == "GET" and request.path == "/models":
-            return await self._models(request, caller)
-        raise RequestError("There is no such route.", 404, "not_found")
-
-    async def _models(self, request: Request, caller: Caller) -> Reply:
-        """The upstream's models and `local`. With no key at all, or no upstream to reach, `local` still works."""
-        service = self._service
-        reply = await forward(service.call_upstream, service.router.call("default", request, caller))
-        if reply.status == 502 or (reply.status == 401 and not (caller.credentials or self._has_server_key)):
-            return Reply(200, JSON, orjson.dumps({"object": "list", "data": [LOCAL_MODEL]}))
-        if reply.status != 200 or not isinstance(reply.body, bytes):
-            return reply
-        try:
-            listing = orjson.loads(reply.body)
-            return reply._replace(body=orjson.dumps({**listing, "data": [*listing["data"], LOCAL_MODEL]}))
-        except MALFORMED:
-            return reply
+        route = self._cached.get(request.path, self._other) if request.method == "POST" else self._other
+        if self._service.policy.replay:
+            attempt = partial(route, request)
+            return await as_any_tenant(self._service.management, caller, attempt, lambda reply: reply.status == 504)
+        return await route(request, caller)

@@ -46,11 +46,12 @@ def explain(matcher: Matcher, stored: str, asked: str, mode: Mode, result: Compa
         return [Step("exact", True, "the same text")]
     if result.similarity is None:
         return [Step("matchable", False, f"{refusal}: it can never match another wording")]
-    objections = dict(guards.objections(stored, asked))
+    objections = dict(guards.objections(stored, asked, matcher.languages))
+    names = dict.fromkeys([*guards.GUARDS, *objections])
     steps = [
         Step("matchable", True, "the models can read both whole"),
         Step("similarity", refusal != "not-similar", f"{result.similarity:.3f}, floor {matcher.floor(mode):.3f}"),
-        *(Step(f"guard: {name}", name not in objections, objections.get(name, "agree")) for name in guards.GUARDS),
+        *(Step(f"guard: {name}", name not in objections, objections.get(name, "agree")) for name in names),
     ]
     if verdict:
         answer, intent = (matcher.thresholds[name].score for name in ("strict", "broad"))
@@ -61,3 +62,8 @@ def explain(matcher: Matcher, stored: str, asked: str, mode: Mode, result: Compa
     elif refusal == "unreadable":
         steps.append(Step("verifier", False, "it cannot read both whole"))
     return steps
+
+
+def explanation(matcher: Matcher, stored: str, asked: str, mode: Mode, result: Comparison) -> dict[str, object]:
+    steps = [step._asdict() for step in explain(matcher, stored, asked, mode, result)]
+    return {"hit": result.hit, "reason": result.judgement.refusal, "steps": steps}

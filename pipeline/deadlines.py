@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import ParamSpec, TypeVar
 
+from pipeline import trace
 from pipeline.errors import StageError
 from pipeline.tasks import describe, log
 
@@ -23,11 +24,14 @@ class Deadlines:
         """`call`, raising nothing but StageError."""
 
         async def watched(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+            started = time.perf_counter()
             try:
                 async with asyncio.timeout(self._seconds):
                     return await call(*args, **kwargs)
             except Exception as error:
                 raise self.failed(stage, error) from None
+            finally:
+                trace.spent(stage, started)
 
         return watched
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Vector = NDArray[np.float32]
 TEXT = "text"  # the format of an answer that belongs to no protocol
+EMBEDDING = "embedding"  # the format of one input's vector, as the upstream's JSON had it
 PENDING = ""  # in place of an embedder's fingerprint: not embedded yet
 
 
@@ -21,6 +22,7 @@ class Entry(NamedTuple):
     created_at: float
     expires_at: float | None
     tokens: int
+    output_tokens: int
     upstream_seconds: float
 
 
@@ -39,10 +41,12 @@ class NewEntry:
     tags: tuple[str, ...] = ()
     warmed: bool = False
     hits: int = 0
-    tokens: int = 0
+    tokens: int = 0  # in all
+    output_tokens: int = 0
     upstream_seconds: float = 0.0
     embedder: str | None = PENDING  # None for an entry that is only ever matched exactly
     vector: bytes | None = None
+    other_answers: tuple[bytes, ...] = ()
 
 
 class Verdict(NamedTuple):
@@ -57,6 +61,7 @@ class Alias(NamedTuple):
     key: bytes
     entry_id: int
     matcher: str
+    pairing: bytes
     verdict: Verdict
 
 

@@ -25,6 +25,11 @@ def entry_key(scope: bytes, question: str) -> bytes:
     return hashlib.sha256(scope + question.encode()).digest()[:DIGEST_BYTES]
 
 
+def pairing_key(tenant: str, a: str, b: str) -> bytes:
+    """Two questions as one tenant reports them: in either order, and whatever their case and spacing."""
+    return digest("pairing", tenant, sorted(" ".join(text.casefold().split()) for text in (a, b)))
+
+
 def warm_scope(tenant: str | None, namespace: str, model: str | None, system: str | None) -> bytes:
     """The scope of warmed entries. None means any; a `system` of "" means no system prompt."""
     return digest("warm", tenant, namespace, model, system)
@@ -56,6 +61,7 @@ class Query:
     model: str
     plain: PlainRequest | None = None
     exact_only: bool = False
+    stateful: bool = False
 
     @property
     def key(self) -> bytes:

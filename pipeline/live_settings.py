@@ -17,6 +17,7 @@ class LiveSettings(BaseModel):
     broad_score: float | None = Field(None, ge=0, le=1)
     broad_similarity: float | None = Field(None, ge=0, le=1)
     ttl_seconds: float | None = Field(None, gt=0)
+    max_wrong: float | None = Field(None, gt=0, lt=1)
 
 
 def stored_name(name: str, matcher: Matcher) -> str:

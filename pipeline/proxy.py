@@ -1,58 +1,58 @@
 """An LLM request, from arrival to reply."""
 
+import time
+from dataclasses import dataclass
+
+from pipeline import trace
 from pipeline.access import Caller
-from pipeline.cache import Cache, Hit, Miss
-from pipeline.errors import RequestError
+from pipeline.cache import Hit, Miss
 from pipeline.exchange import Exchange, read_exchange
 from pipeline.freshness import is_about_the_present
 from pipeline.http import CallUpstream, Reply, Request
+from pipeline.ledger import Ledger
 from pipeline.policy import Policy
 from pipeline.protocols.base import Adapter
 from pipeline.relay import Relay, forward
-from pipeline.replies import error_reply, hit_reply, miss_headers
-from pipeline.store.writer import Writer
+from pipeline.replies import error_reply, hit_reply, miss_headers, not_cached
+from pipeline.serving import Serving
 from pipeline.upstreams import Router
 
 
-def count_outcome(writer: Writer, outcome: Hit | Miss) -> None:
-    if isinstance(outcome, Miss):
-        writer.count(f"{'bypass' if outcome.bypass else 'miss'}:{outcome.reason}")
-        return
-    writer.count_hit(outcome.entry.id)
-    writer.count(f"hit:{outcome.match}")
-    writer.count("saved:tokens", outcome.entry.tokens)
-    writer.count("saved:seconds", outcome.entry.upstream_seconds)
-
-
+@dataclass
 class Proxy:
-    def __init__(
-        self, cache: Cache, relay: Relay, call_upstream: CallUpstream, router: Router, writer: Writer, policy: Policy
-    ) -> None:
-        self._cache = cache
-        self._relay = relay
-        self._call_upstream = call_upstream
-        self._router = router
-        self._writer = writer
-        self._policy = policy
+    serving: Serving
+    relay: Relay
+    call_upstream: CallUpstream
+    router: Router
+    ledger: Ledger
+    policy: Policy
 
     async def handle(self, adapter: Adapter, request: Request, caller: Caller) -> Reply:
-        exchange = read_exchange(adapter, request, caller, self._router, self._policy)
-        found: Hit | Miss = Miss("stateful", bypass=True)
-        if not exchange.parsed.stateful:
-            found = await self._cache.lookup(exchange.query, exchange.asked)
+        exchange = self.read(adapter, request, caller)
+        outcome = await self.answer(exchange)
+        return hit_reply(exchange, outcome) if isinstance(outcome, Hit) else outcome
+
+    def read(self, adapter: Adapter, request: Request, caller: Caller) -> Exchange:
+        return read_exchange(adapter, request, caller, self.router, self.policy)
+
+    async def answer(self, exchange: Exchange) -> Hit | Reply:
+        """A hit, or else the upstream's reply."""
+        found = await self.serving.find(exchange.query, exchange.asked, exchange.parsed.temperature)
         outcome = found if isinstance(found, Hit) else await self._ask_upstream(exchange, found)
         if isinstance(outcome, Hit):
-            count_outcome(self._writer, outcome)
-            return hit_reply(exchange, outcome)
+            self.ledger.outcome(outcome, exchange.query.model)
+            return outcome
         miss, reply = outcome
-        count_outcome(self._writer, miss)
+        self.ledger.outcome(miss, exchange.query.model)
         return reply.with_headers(miss_headers(miss))
 
     async def _ask_upstream(self, exchange: Exchange, miss: Miss) -> Hit | tuple[Miss, Reply]:
         if exchange.asked.only_if_cached:
-            message = f"The answer is not cached ({miss.reason}), and the request said only-if-cached."
-            return miss, error_reply(RequestError(message, 504, "not_cached"), exchange.adapter)
-        call = self._router.call(exchange.upstream, exchange.request, exchange.caller)
-        if exchange.parsed.stateful or is_about_the_present(exchange.query.question):
-            return miss, await forward(self._call_upstream, call, exchange.adapter)
-        return await self._relay.answer(exchange, call, miss)
+            return miss, error_reply(not_cached(miss, self.policy.replay), exchange.adapter)
+        call, started = self.router.call(exchange.upstream, exchange.request, exchange.caller), time.perf_counter()
+        try:
+            if exchange.query.stateful or is_about_the_present(exchange.query.question):
+                return miss, await forward(self.call_upstream, call, exchange.adapter)
+            return await self.relay.answer(exchange, call, miss)
+        finally:
+            trace.spent("llm", started)

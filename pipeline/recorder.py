@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from pipeline.entries import PENDING, Entry, NewEntry
 from pipeline.errors import StageError
 from pipeline.keys import Query
 from pipeline.matching import Matcher
+from pipeline.policy import Policy
 from pipeline.stages import Embed
 from pipeline.store.transaction import Transaction
 from pipeline.store.writer import Writer
@@ -25,6 +26,7 @@ class Answer(NamedTuple):
     format: str
     exact_only: bool = False
     tokens: int = 0
+    output_tokens: int = 0
     upstream_seconds: float = 0.0
 
 
@@ -34,10 +36,9 @@ class Embedding(NamedTuple):
 
 
 class Recorder:
-    def __init__(
-        self, writer: Writer, embed: Embed, matcher: Matcher, deadlines: Deadlines, ttl_seconds: float
-    ) -> None:
-        self.ttl_seconds = ttl_seconds
+    def __init__(self, writer: Writer, embed: Embed, matcher: Matcher, deadlines: Deadlines, policy: Policy) -> None:
+        self.ttl_seconds = policy.ttl_seconds
+        self._most_answers = policy.post_processor.max_answers
         self._write = deadlines.watch("store", writer.write)
         self._embed = embed
         self._matcher = matcher
@@ -62,8 +63,29 @@ class Recorder:
         along_with: Callable[[Transaction], object] = lambda _: None,
     ) -> Entry:
         """Returns once the entry is committed. Raises StageError if it is not."""
+        new = self._entry(query, asked, answer)
+        if new.embedder is not None and (
+            embedding.done() or (await asyncio.wait([embedding], timeout=VECTOR_WAIT_SECONDS))[0]
+        ):
+            new.embedder, new.vector = embedding.result()
+
+        def put(changes: Transaction) -> int:
+            along_with(changes)
+            return changes.put([new])[0]
+
+        return Entry(await self._write(put), *(getattr(new, name) for name in Entry._fields[1:]))
+
+    async def save_many(self, answers: Sequence[tuple[Query, Answer]], asked: Directives) -> None:
+        new = [self._entry(query, asked, answer) for query, answer in answers]
+        await self._write(lambda changes: changes.put(new))
+
+    async def extend(self, entry_id: int, answer: Answer) -> None:
+        if not answer.exact_only:  # a tool call must not reach the entry's rewordings
+            await self._write(lambda changes: changes.add_answer(entry_id, answer.content, self._most_answers))
+
+    def _entry(self, query: Query, asked: Directives, answer: Answer) -> NewEntry:
         now = time.time()
-        new = NewEntry(
+        return NewEntry(
             query.key,
             query.scope,
             query.question,
@@ -76,15 +98,7 @@ class Recorder:
             expires_at=now + (asked.ttl or self.ttl_seconds),
             tags=asked.tags,
             tokens=answer.tokens,
+            output_tokens=answer.output_tokens,
             upstream_seconds=answer.upstream_seconds,
+            embedder=None if answer.exact_only or query.exact_only else PENDING,
         )
-        if answer.exact_only or query.exact_only:
-            new.embedder = None
-        elif embedding.done() or (await asyncio.wait([embedding], timeout=VECTOR_WAIT_SECONDS))[0]:
-            new.embedder, new.vector = embedding.result()
-
-        def put(changes: Transaction) -> int:
-            along_with(changes)
-            return changes.put([new])[0]
-
-        return Entry(await self._write(put), *(getattr(new, name) for name in Entry._fields[1:]))

@@ -14,6 +14,7 @@ from pipeline.exchange import Exchange
 from pipeline.flight import Flight
 from pipeline.http import CallUpstream, Reply, UpstreamCall, UpstreamHead
 from pipeline.lease_keeper import LeaseKeeper
+from pipeline.ledger import BYTES_PER_TOKEN
 from pipeline.protocols.base import MALFORMED, Adapter, Json
 from pipeline.recorder import Answer, Embedding, Recorder
 from pipeline.replies import error_reply
@@ -121,7 +122,7 @@ class Relay:
         if isinstance(reply.body, bytes):
             if reply.status == 200:
                 with suppress(orjson.JSONDecodeError):
-                    flight.hit = await self._store(exchange, orjson.loads(reply.body), embedding, started)
+                    flight.hit = await self._store(exchange, orjson.loads(reply.body), miss, embedding, started)
             flight.start(reply)
             return
         flight.start(reply)
@@ -130,26 +131,32 @@ class Relay:
             if not assembler.ended:
                 assembler.feed(chunk)
                 if assembler.ended:
-                    flight.hit = await self._store(exchange, assembler.answer(), embedding, started)
+                    flight.hit = await self._store(exchange, assembler.answer(), miss, embedding, started)
             flight.publish(chunk)
         if not assembler.ended:
-            flight.hit = await self._store(exchange, assembler.answer(), embedding, started)
+            flight.hit = await self._store(exchange, assembler.answer(), miss, embedding, started)
 
     async def _store(
-        self, exchange: Exchange, answer: Json | None, embedding: asyncio.Task[Embedding], started: float
+        self, exchange: Exchange, answer: Json | None, miss: Miss, embedding: asyncio.Task[Embedding], started: float
     ) -> Hit | None:
         adapter, query = exchange.adapter, exchange.query
         if answer is None:
             return None
         try:
-            storable, exact_only, tokens = adapter.assess(answer, exchange.parsed)
+            storable, exact_only, read, written = adapter.assess(answer, exchange.parsed)
+            if not (read or written):  # a stream often has no usage
+                read, written = (len(text) // BYTES_PER_TOKEN for text in (query.question, adapter.text_of(answer)))
             content = orjson.dumps(adapter.for_storage(answer))
         except MALFORMED:
             return None
         if not storable or len(content) > self._max_answer_bytes:
             return None
-        made = Answer(content, adapter.name, exact_only, min(tokens, 2**31), time.monotonic() - started)
+        read, written = (min(max(count, 0), 2**31) for count in (read, written))
+        made = Answer(content, adapter.name, exact_only, read + written, written, time.monotonic() - started)
         with suppress(StageError):
+            if miss.extends:
+                await self._recorder.extend(miss.extends, made)
+                return None
             return Hit(
                 await self._recorder.save(
                     query, exchange.asked, made, embedding, lambda changes: self._leases.release_in(changes, query.key)

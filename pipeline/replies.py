@@ -9,7 +9,8 @@ from pipeline.entries import TEXT
 from pipeline.errors import RequestError
 from pipeline.exchange import Exchange
 from pipeline.http import EVENT_STREAM, JSON, Headers, Reply
-from pipeline.protocols.base import Adapter, openai_error
+from pipeline.protocols.base import Adapter, Json, openai_error
+from pipeline.replay import not_recorded
 
 
 def hit_headers(hit: Hit) -> Headers:
@@ -24,17 +25,29 @@ def hit_headers(hit: Hit) -> Headers:
 
 def miss_headers(miss: Miss) -> Headers:
     score = [] if miss.score is None else [("x-cache-score", f"{miss.score:.4f}")]
-    return [("x-cache", "bypass" if miss.bypass else "miss"), ("x-cache-reason", miss.reason), *score]
+    shadow = [("x-cache-shadow", miss.would_be)] if miss.would_be else []
+    return [("x-cache", "bypass" if miss.bypass else "miss"), ("x-cache-reason", miss.reason), *score, *shadow]
 
 
-def hit_reply(exchange: Exchange, hit: Hit) -> Reply:
-    adapter, parsed, stored = exchange.adapter, exchange.parsed, hit.entry.answer
-    if hit.entry.format != TEXT and not parsed.stream:
-        return Reply(200, JSON + hit_headers(hit), stored)
-    answer = adapter.from_text(stored.decode(), parsed.model) if hit.entry.format == TEXT else orjson.loads(stored)
-    if parsed.stream:
-        return Reply(200, EVENT_STREAM + hit_headers(hit), adapter.events(answer, parsed))
+def stored_answer(exchange: Exchange, hit: Hit) -> Json:
+    stored = hit.entry.answer
+    is_text = hit.entry.format == TEXT
+    return exchange.adapter.from_text(stored.decode(), exchange.parsed.model) if is_text else orjson.loads(stored)
+
+
+def hit_reply(exchange: Exchange, hit: Hit, answer: Json | None = None) -> Reply:
+    """`answer` stands in for the stored one."""
+    if answer is None and hit.entry.format != TEXT and not exchange.parsed.stream:
+        return Reply(200, JSON + hit_headers(hit), hit.entry.answer)
+    answer = answer or stored_answer(exchange, hit)
+    if exchange.parsed.stream:
+        return Reply(200, EVENT_STREAM + hit_headers(hit), exchange.adapter.events(answer, exchange.parsed))
     return Reply(200, JSON + hit_headers(hit), orjson.dumps(answer))
+
+
+def not_cached(miss: Miss, replays: bool) -> RequestError:
+    message = f"The answer is not cached ({miss.reason}), and the request said only-if-cached."
+    return not_recorded(miss.reason) if replays else RequestError(message, 504, "not_cached")
 
 
 def error_reply(error: RequestError, adapter: Adapter | None = None) -> Reply:

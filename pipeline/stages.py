@@ -1,6 +1,6 @@
 """The stages that a look-up calls, whether behind Serve handles or in the same process."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 
@@ -26,6 +26,15 @@ class Index(Protocol):
     async def search(self, requests: Sequence[SearchRequest]) -> list[list[Neighbour]]: ...
 
     def status(self) -> dict[str, int]: ...
+
+
+class Overview(Protocol):
+    """The deployments, by name."""
+
+    async def statuses(self) -> Mapping[str, Mapping[str, int] | None]:
+        """What one replica of each reports, or None if none answers."""
+
+    async def replicas(self) -> Mapping[str, int]: ...
 
 
 # A packed vector, or None for text that the model cannot read whole.

@@ -6,6 +6,8 @@ from pipeline.keys import digest
 from pipeline.lease_keeper import LeaseKeeper
 from pipeline.live_settings import apply_thresholds, stored_name
 from pipeline.matching import Matcher
+from pipeline.oversight.auditor import Auditor
+from pipeline.policy import Policy
 from pipeline.recorder import Recorder
 from pipeline.stages import Embed
 from pipeline.store import capacity
@@ -17,6 +19,7 @@ from pipeline.store.transaction import Transaction
 from pipeline.store.writer import Writer
 from pipeline.tasks import detach, repeat
 
+AUDIT_SECONDS = 5
 BACKFILL_LEASE = digest("backfill")
 BACKFILL_PAGE = 64  # small, so that a request's own question never waits long behind it
 
@@ -30,6 +33,8 @@ class Upkeep:
         recorder: Recorder,
         matcher: Matcher,
         embed: Embed,
+        policy: Policy,
+        auditor: Auditor | None,
     ) -> None:
         self._database = database
         self._writer = writer
@@ -37,7 +42,9 @@ class Upkeep:
         self._recorder = recorder
         self._matcher = matcher
         self._embed = embed
-        self._configured_ttl = recorder.ttl_seconds
+        self._policy = policy
+        self._auditor = auditor
+        self.max_wrong = policy.audit.max_wrong
 
     def start(self) -> None:
         for name, chore, seconds in (
@@ -48,17 +55,20 @@ class Upkeep:
             ("Embedding stored questions", self.backfill, 1.0),
         ):
             detach(repeat(name, chore, seconds))
+        if self._auditor:
+            detach(repeat("Auditing hits", self._auditor.audit, AUDIT_SECONDS))
 
     async def read_settings(self) -> None:
         overrides = await self._database.quick(read_overrides, self._database)
         apply_thresholds(self._matcher, overrides)
-        self._recorder.ttl_seconds = overrides.get(stored_name("ttl_seconds", self._matcher), self._configured_ttl)
+        self._recorder.ttl_seconds = overrides.get(stored_name("ttl_seconds", self._matcher), self._policy.ttl_seconds)
+        self.max_wrong = overrides.get(stored_name("max_wrong", self._matcher), self._policy.audit.max_wrong)
 
     async def sweep(self) -> bool:
         """Each write also evicts a page, so this works off any excess, as after a restart with lower limits."""
 
         def sweep(changes: Transaction) -> bool:
-            expired = capacity.remove_expired(changes)
+            expired = 0 if self._policy.replay else capacity.remove_expired(changes)
             capacity.prune(changes, self._writer.capacity)
             return expired > 0 or capacity.is_over(changes, self._writer.capacity)
 

@@ -11,7 +11,9 @@ from pipeline.errors import RequestError
 from pipeline.http import Request, UpstreamCall
 
 LOCAL = "local"
-ACCOUNT_HEADERS = ("openai-organization", "openai-project")
+DEFAULT = "default"
+DEFAULT_ANTHROPIC = "default-anthropic"
+ACCOUNT_HEADERS = ("openai-organization", "openai-project", "anthropic-workspace-id", "anthropic-user-profile-id")
 # These can change the answer, so they are part of the scope.
 SCOPED_HEADERS = (*ACCOUNT_HEADERS, "openai-beta", "anthropic-beta", "anthropic-version")
 UNSCOPED_HEADERS = (
@@ -30,6 +32,11 @@ class Upstream(BaseModel):
     key_env: tuple[str, ...] = ()
     key_header: Literal["authorization", "api-key", "x-api-key"] | None = None
 
+    @property
+    def takes_callers_key(self) -> bool:
+        """A caller has one key, for the default upstream. Another that has a key of its own never sees it."""
+        return self.name in (DEFAULT, DEFAULT_ANTHROPIC) or not self.key_env
+
     @field_validator("key_env", "models", mode="before")
     @classmethod
     def _one_or_many(cls, value: object) -> object:
@@ -43,18 +50,24 @@ class Upstream(BaseModel):
         return url.rstrip("/")
 
 
+def route(upstreams: Sequence[Upstream], model: str, api: str = "openai") -> Upstream:
+    """The first that matches."""
+    for upstream in upstreams:
+        if upstream.api == api and any(fnmatchcase(model, pattern) for pattern in upstream.models):
+            return upstream
+    raise RequestError(f"No {api} upstream is configured for this model.", 404, "model_not_found", "model")
+
+
 class Router:
     def __init__(self, upstreams: Sequence[Upstream], extra_headers: Sequence[str]) -> None:
-        self._upstreams = upstreams
+        self.upstreams = upstreams
+        self._with_own_key = {upstream.name for upstream in upstreams if not upstream.takes_callers_key}
         self._scoped = (*SCOPED_HEADERS, *(name.lower() for name in extra_headers))
 
     def upstream_for(self, model: str, api: str) -> str:
         if model == LOCAL:
             return LOCAL
-        for upstream in self._upstreams:
-            if upstream.api == api and any(fnmatchcase(model, pattern) for pattern in upstream.models):
-                return upstream.name
-        raise RequestError(f"No {api} upstream is configured for this model.", 404, "model_not_found", "model")
+        return route(self.upstreams, model, api).name
 
     def scoped_headers(self, headers: Mapping[str, str]) -> dict[str, str]:
         return {name: headers[name] for name in self._scoped if name in headers}
@@ -63,4 +76,5 @@ class Router:
         headers = {
             name: request.headers[name] for name in (*self._scoped, *UNSCOPED_HEADERS) if name in request.headers
         }
-        return UpstreamCall(upstream, request._replace(headers=headers | caller.credentials), not caller.credentials)
+        credentials = {} if upstream in self._with_own_key else caller.credentials
+        return UpstreamCall(upstream, request._replace(headers=headers | credentials), not credentials)

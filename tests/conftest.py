@@ -3,7 +3,9 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import HealthCheck, settings
 
-from deployments.model_choice import PackedEmbedder, load_evaluator, plan_matching
+from deployments.embedder_choice import PackedEmbedder
+from deployments.evaluator_choice import load_evaluator
+from deployments.matching_plan import plan_matching
 from deployments.options import MatchingOptions
 from models.runners import Hardware
 from pipeline.store.database import Database
@@ -21,8 +23,8 @@ settings.load_profile("seeded")
 def environment(monkeypatch, tmp_path, running_upstream):
     """No test can reach a real API, or a developer's own cache."""
     for name in (
-        "OPENAI_API_KEY",
-        *(f"PARACACHE_{name}" for name in ("UPSTREAM_KEY", "STORE_URL", "KEYS_FILE", "ADMIN_KEY")),
+        *("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "CO_API_KEY"),
+        *(f"PARACACHE_{name}" for name in ("UPSTREAM_KEY", "STORE_URL", "KEYS_FILE", "ADMIN_KEY", "URL", "API_KEY")),
     ):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PARACACHE_UPSTREAM_URL", running_upstream.url)
@@ -48,7 +50,7 @@ def models():
     return SimpleNamespace(
         plan=plan_matching(options),
         embed=PackedEmbedder(options.embedder, Hardware(threads=2)),
-        evaluator=load_evaluator(options.evaluator, Hardware(threads=2)),
+        evaluator=load_evaluator(options, Hardware(threads=2)),
     )
 
 
@@ -84,8 +86,8 @@ async def start(database, tmp_path, models, upstream):
     """Starts a gateway on the test's store, with these settings."""
     started = []
 
-    def start(**settings):
-        started.append(InProcess(database, tmp_path, models, upstream.url, **settings))
+    def start(models=models, **settings):
+        started.append(InProcess(database, tmp_path, models, **settings))
         return started[-1]
 
     yield start
@@ -96,3 +98,15 @@ async def start(database, tmp_path, models, upstream):
 @pytest.fixture
 async def gateway(start):
     return start()
+
+
+@pytest.fixture
+def load():
+    """The models that these settings choose, for `start`."""
+
+    def load(options):
+        plan, hardware = plan_matching(options), Hardware(threads=2)
+        evaluator = load_evaluator(options, hardware) if plan.has_evaluator else None
+        return SimpleNamespace(plan=plan, embed=PackedEmbedder(options.embedder, hardware), evaluator=evaluator)
+
+    return load

@@ -1,7 +1,6 @@
 """Entries, statistics and live settings, for the holder of the admin key."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
 from itertools import islice
 from typing import Annotated, Any
 
@@ -11,7 +10,10 @@ from pydantic import Field
 from pipeline.errors import RequestError
 from pipeline.listing import listed, unreadable_example
 from pipeline.live_settings import LiveSettings, stored_name
+from pipeline.oversight.audit import wrong_hits
+from pipeline.oversight.statistics import statistics
 from pipeline.service import Service
+from pipeline.stages import Overview
 from pipeline.store.counters import set_overrides
 from pipeline.store.management import LARGEST_ID, Selection
 
@@ -26,7 +28,7 @@ class Deletion(Selection):
     dry_run: bool = False
 
 
-def admin_routes(service: Service, statuses: Callable[[], Awaitable[Mapping[str, object]]]) -> APIRouter:
+def admin_routes(service: Service, overview: Overview) -> APIRouter:
     routes, management = APIRouter(prefix="/admin"), service.management
 
     async def like(selection: Selection) -> tuple[str, bytes] | None:
@@ -60,7 +62,13 @@ def admin_routes(service: Service, statuses: Callable[[], Awaitable[Mapping[str,
     @routes.get("/stats")
     async def stats() -> dict[str, Any]:
         await service.writer.flush()
-        return await asyncio.to_thread(management.stats, service.matcher.embedder) | {"stages": await statuses()}
+        policy = service.policy
+        return await asyncio.to_thread(statistics, service.database, service.matcher.embedder) | {
+            "wrong_hits": await asyncio.to_thread(wrong_hits, service.database, service.matcher),
+            "configured": {"mode": policy.mode, "shadow": policy.shadow, "prices": bool(policy.prices)},
+            "stages": await overview.statuses(),
+            "replicas": await overview.replicas(),
+        }
 
     @routes.get("/settings")
     async def settings() -> LiveSettings:
@@ -68,7 +76,7 @@ def admin_routes(service: Service, statuses: Callable[[], Awaitable[Mapping[str,
         thresholds = {
             f"{mode}_{part}": value for mode, parts in service.matcher.thresholds.items() for part, value in parts
         }
-        return LiveSettings(**thresholds, ttl_seconds=service.recorder.ttl_seconds)
+        return LiveSettings(**thresholds, ttl_seconds=service.recorder.ttl_seconds, max_wrong=service.upkeep.max_wrong)
 
     @routes.patch("/settings")
     async def change_settings(change: LiveSettings) -> LiveSettings:

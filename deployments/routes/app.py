@@ -1,7 +1,5 @@
 """The routes outside /v1."""
 
-from collections.abc import Awaitable, Callable, Mapping
-
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
@@ -10,17 +8,21 @@ from starlette.exceptions import HTTPException
 
 from deployments.routes.admin import admin_routes
 from deployments.routes.cache import cache_routes
+from deployments.routes.dashboard import dashboard_routes
+from deployments.routes.oversight import oversight_routes
+from pipeline.access import Access
 from pipeline.errors import RequestError, StageError
 from pipeline.protocols.base import openai_error
 from pipeline.service import Service
+from pipeline.stages import Overview
 
-Statuses = Callable[[], Awaitable[Mapping[str, Mapping[str, int] | None]]]
 
-
-def build_routes(service: Service, statuses: Statuses) -> FastAPI:
+def build_routes(service: Service, overview: Overview, access: Access) -> FastAPI:
     app = FastAPI(title="Paracache", docs_url=None, redoc_url=None, redirect_slashes=False)
     app.include_router(cache_routes(service))
-    app.include_router(admin_routes(service, statuses))
+    app.include_router(admin_routes(service, overview))
+    app.include_router(oversight_routes(service, overview))
+    app.include_router(dashboard_routes(access))
     for kind in (RequestError, StageError, SQLAlchemyError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _error_response)
 
@@ -31,7 +33,7 @@ def build_routes(service: Service, statuses: Statuses) -> FastAPI:
     @app.get("/readyz")
     async def readyz() -> JSONResponse:
         """A replica answers only once it has loaded its model, or caught up with the store."""
-        waiting = [name for name, status in (await statuses()).items() if status is None]
+        waiting = [name for name, status in (await overview.statuses()).items() if status is None]
         return JSONResponse({"ready": not waiting, "waiting_for": waiting}, 503 if waiting else 200)
 
     return app

@@ -5,6 +5,8 @@ from contextlib import aclosing
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from deployments.routes.dashboard import ASSETS_PREFIX, SESSION_PATH, sign_in_page
+from pipeline import trace
 from pipeline.access import Access, Caller
 from pipeline.errors import OverloadedError, RequestError
 from pipeline.http import Reply, Request
@@ -22,28 +24,43 @@ class Ingress:
         access: Access,
         llm_routes: Callable[[Request, Caller], Awaitable[Reply]],
         other_routes: ASGIApp,
+        finish: Callable[[trace.Trace], str],
         max_request_bytes: int,
         max_in_flight: int,
     ) -> None:
         self._access = access
         self._llm_routes = llm_routes
         self._other_routes = other_routes
+        self._finish = finish
         self._max_request_bytes = max_request_bytes
         self._free = max_in_flight
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"] in OPEN_PATHS:
+        if scope["type"] != "http" or scope["path"] in OPEN_PATHS or scope["path"].startswith(ASSETS_PREFIX):
             await self._other_routes(scope, receive, send)
             return
         self._free -= 1
+        send = self._timed(send)
         try:
             if self._free < 0:
                 raise OverloadedError("gateway")
             await self._route(scope, receive, send)
         except RequestError as error:
-            await _send(error_reply(error, BY_PATH.get(scope["path"].removeprefix("/v1"))), send)
+            asks_for_key = error.status == 401 and scope["path"] == "/dashboard"
+            adapter = BY_PATH.get(scope["path"].removeprefix("/v1"))
+            await _send(sign_in_page() if asks_for_key else error_reply(error, adapter), send)
         finally:
             self._free += 1
+
+    def _timed(self, send: Send) -> Send:
+        trace.current.set(request := trace.Trace())
+
+        def send_timed(message: Message) -> Awaitable[None]:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], (b"server-timing", self._finish(request).encode())]
+            return send(message)
+
+        return send_timed
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         path, headers = scope["path"], _headers(scope)
@@ -51,7 +68,7 @@ class Ingress:
         if path.startswith(CALLER_PREFIXES):
             caller = self._access.caller(headers)
         elif path.startswith(ADMIN_PREFIXES):
-            self._access.require_admin(headers)
+            self._access.require_admin(headers, "link" if path == SESSION_PATH else "session")
         else:
             raise RequestError("There is no such route. An SDK's base URL must end in /v1.", 404, "not_found")
         body = await self._body(headers, receive)

@@ -5,6 +5,7 @@ import logging
 import pickle
 import random
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -47,13 +48,11 @@ def shipped(data: Data, out: Out, work: Work = WORK) -> None:
     work.mkdir(parents=True, exist_ok=True)
     fit(model, PairEncoder(tokenizer, None), recipe.general_examples(data), 8e-5, work / "general.pt")
     seed_relation_marks(model)
-    kept = work / "precise.pkl"  # the teacher takes minutes
-    if not kept.exists():
-        kept.write_bytes(pickle.dumps(recipe.precise_examples(data, torch.get_num_threads())))
-    encoder = PairEncoder(tokenizer, WordRelations(read_lexicon()))
-    precise = pickle.loads(kept.read_bytes())
+    encoder, threads = PairEncoder(tokenizer, WordRelations(read_lexicon())), torch.get_num_threads()
+    precise = _kept(work / "precise.pkl", lambda: recipe.precise_examples(data, threads))
     fit(model, encoder, precise, 6e-5, work / "precise.pt")
-    fit(model, encoder, recipe.final_examples(data, precise), 4e-5, work / "final.pt")
+    fit(model, encoder, recipe.subtle_examples(data, precise), 4e-5, work / "subtle.pt")
+    fit(model, encoder, _kept(work / "free.pkl", lambda: recipe.free_examples(data, threads)), 5e-5, work / "free.pt")
     export(model, tokenizer, out)
     thresholds(data, out)
 
@@ -99,6 +98,12 @@ def own(
     _write_thresholds(
         out, [DevSet("held out", held_out, {"strict": max_wrong, "broad": 3 * max_wrong}), _near_misses()]
     )
+
+
+def _kept(file: Path, make: Callable[[], list[Example]]) -> list[Example]:
+    if not file.exists():  # the teacher takes minutes
+        file.write_bytes(pickle.dumps(make()))
+    return list(pickle.loads(file.read_bytes()))
 
 
 def _near_misses() -> DevSet:

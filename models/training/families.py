@@ -20,7 +20,7 @@ Family = dict[str, list[str]]
 _PIECE = re.compile(r"\w+|\W+")
 
 
-def read_families(prefixes: tuple[str, ...] = ("families", "more")) -> list[Family]:
+def read_families(prefixes: tuple[str, ...] = ("families", "more", "free")) -> list[Family]:
     families = []
     for path in sorted(path for prefix in prefixes for path in DATA.glob(f"{prefix}_*.txt")):
         for block in path.read_text(encoding="utf-8").strip().split("\n\n"):

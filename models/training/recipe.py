@@ -18,7 +18,8 @@ MINED_PROMPTS = {"nq_open": 3610, "mbpp": 374, "banking77": 1800, "clinc150": 15
 QUORA_PER_LABEL = 14_000
 PAWS_PAIRS = 7000
 FAMILY_PASSES = 2
-FINAL_PAIRS = {"rehearsed": 18_000, "quora": 12_000, "paws": 3000}
+SUBTLE_PAIRS = {"rehearsed": 18_000, "quora": 12_000, "paws": 3000}
+FREE_PAIRS = {"rehearsed": 40_000, "quora": 30_000}
 EDITED_QUORA_PAIRS = 2500
 # The share of "different" development pairs that may hit.
 QUORA_MAX_WRONG = {"strict": 0.028, "broad": 0.07}
@@ -30,9 +31,9 @@ def general_examples(folder: Path) -> list[Example]:
     return quora_pairs(folder) + paws_pairs(folder, "paws_quora")
 
 
-def precise_examples(folder: Path, threads: int) -> list[Example]:
+def precise_examples(folder: Path, threads: int, written_in: str = "families", seed: int = 0) -> list[Example]:
     """The second pass teaches "same answer", and rehearses the first."""
-    rng = random.Random(0)
+    rng = random.Random(seed)
     quora = _short_quora_pairs(folder)
     duplicates = graded_by_entailment(rng.sample([pair for pair in quora if pair.same_intent], QUORA_PER_LABEL))
     public = duplicates + rng.sample([pair for pair in quora if not pair.same_intent], QUORA_PER_LABEL)
@@ -49,7 +50,7 @@ def precise_examples(folder: Path, threads: int) -> list[Example]:
         for name, count in SEED_PROMPTS.items()
         for row in rng.sample(read_rows(folder, f"{name}/train"), count)
     ]
-    families = read_families(("families",))
+    families = read_families((written_in,))
     seeds = [(prompt, prompt) for prompt in prompts]
     seeds += [
         (pair.a, pair.b) for pair in rng.sample([p for p in duplicates if p.same_answer == 1], EDITED_QUORA_PAIRS)
@@ -62,17 +63,31 @@ def precise_examples(folder: Path, threads: int) -> list[Example]:
     return public + [pair._replace(a=editor.retype(pair.a), b=editor.retype(pair.b)) for pair in written]
 
 
-def final_examples(folder: Path, precise: list[Example]) -> list[Example]:
+def subtle_examples(folder: Path, precise: list[Example]) -> list[Example]:
     """The third pass teaches the subtlest edits (tense, modality, roles) from families of their own."""
     rng = random.Random(1)
-    editor, families = Editor(rng, []), read_families(("more",))
+    examples = _written(("more",), rng) + _without_doubt(rng.sample(precise, SUBTLE_PAIRS["rehearsed"]))
+    examples += rng.sample(_short_quora_pairs(folder), SUBTLE_PAIRS["quora"])
+    return examples + rng.sample(paws_pairs(folder, "paws_quora"), SUBTLE_PAIRS["paws"])
+
+
+def free_examples(folder: Path, threads: int) -> list[Example]:
+    """The fourth pass is the second again, with free rewordings, long questions and statements as its families."""
+    rng = random.Random(2)
+    examples = _without_doubt(precise_examples(folder, threads, "free", seed=2))
+    examples += rng.sample(_written(("families", "more"), rng), FREE_PAIRS["rehearsed"])
+    return examples + rng.sample(_short_quora_pairs(folder), FREE_PAIRS["quora"])
+
+
+def _written(prefixes: tuple[str, ...], rng: random.Random) -> list[Example]:
+    editor, families = Editor(rng, []), read_families(prefixes)
     written = [pair for make in (family_pairs, transferred_pairs) for family in families for pair in make(family, rng)]
-    examples = [pair._replace(a=editor.retype(pair.a), b=editor.retype(pair.b)) for pair in written]
-    # A target below the strict threshold would teach the model to miss all that the teacher was unsure of.
-    rehearsed = rng.sample(precise, FINAL_PAIRS["rehearsed"])
-    examples += [pair._replace(same_answer=MUTUAL) if pair.same_answer == UNSURE else pair for pair in rehearsed]
-    examples += rng.sample(_short_quora_pairs(folder), FINAL_PAIRS["quora"])
-    return examples + rng.sample(paws_pairs(folder, "paws_quora"), FINAL_PAIRS["paws"])
+    return [pair._replace(a=editor.retype(pair.a), b=editor.retype(pair.b)) for pair in written]
+
+
+def _without_doubt(examples: list[Example]) -> list[Example]:
+    """A target below the strict threshold would teach the model to miss all that the teacher was unsure of."""
+    return [pair._replace(same_answer=MUTUAL) if pair.same_answer == UNSURE else pair for pair in examples]
 
 
 def _short_quora_pairs(folder: Path) -> list[Example]:

@@ -77,14 +77,11 @@ def explain(
 
     offline, mode = load_matcher(config, mode)
     (result,) = offline.compare([(stored, asked)], mode)
-    steps = comparison.explain(offline.matcher, stored, asked, mode, result)
     if as_json:
-        print(
-            json.dumps({"hit": result.hit, "reason": result.judgement.refusal, "steps": [s._asdict() for s in steps]})
-        )
+        print(json.dumps(comparison.explanation(offline.matcher, stored, asked, mode, result)))
         return
     table = Table("Step", "Verdict", "Detail")
-    for step in steps:
+    for step in comparison.explain(offline.matcher, stored, asked, mode, result):
         table.add_row(
             step.name, "pass" if step.passed else "fail", printable(step.detail), style=None if step.passed else "red"
         )

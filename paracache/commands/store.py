@@ -37,7 +37,10 @@ def _selection(**conditions: Any) -> "Selection":
 
 def stats(as_json: AsJson = False) -> None:
     """Show the cache's size, hits and misses."""
-    figures = _management().stats()
+    from deployments.environment import Environment
+    from pipeline.oversight.statistics import statistics
+
+    figures = statistics(Environment().open_store())
     if as_json:
         print(json.dumps(figures))
         return
@@ -82,7 +85,7 @@ def purge(
     )
     like = None
     if similar_to:
-        from deployments.model_choice import PackedEmbedder, this_machine
+        from deployments.embedder_choice import PackedEmbedder, this_machine
         from paracache.settings import read_settings
         from pipeline.listing import unreadable_example
 
@@ -102,9 +105,14 @@ def export(
     tag: Tag = None,
     namespace: Namespace = None,
     tenant: Tenant = None,
+    labels: Annotated[bool, typer.Option("--labels", help="Write the judged pairs, not the entries.")] = False,
 ) -> None:
     """Write entries to a file that `paracache warm` restores whole."""
+    from deployments.environment import Environment
     from pipeline.files import exports
 
-    count = exports.export(_management(), _selection(tag=tag, namespace=namespace, tenant=tenant), destination)
-    out.print(f"Exported {count:,} {'entry' if count == 1 else 'entries'} to {destination}.", soft_wrap=True)
+    if labels and tag:
+        raise ParacacheError("Judged pairs have no tags, so --labels takes only --namespace and --tenant.")
+    write, one, many = (exports.export_labels, "pair", "pairs") if labels else (exports.export, "entry", "entries")
+    count = write(Environment().open_store(), _selection(tag=tag, namespace=namespace, tenant=tenant), destination)
+    out.print(f"Exported {count:,} {one if count == 1 else many} to {destination}.", soft_wrap=True)

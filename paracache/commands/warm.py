@@ -100,15 +100,13 @@ def _embed_and_store(
     settings: "Settings",
     bar: Progress,
 ) -> None:
-    from deployments.model_choice import embedder_fingerprint
+    from deployments.embedder_choice import embedder_fingerprint
     from deployments.warm_job import Spool, embedded
 
     with TemporaryDirectory(prefix="paracache-") as folder:
         spool = Spool(Path(folder), (entry for _, entry in bar.track(pending, description="Reading")))
         task = bar.add_task("Embedding", total=spool.rows)
-        for entries in embedded(
-            spool, settings.embedder, embedder_fingerprint(settings.embedder), settings.english_only
-        ):
+        for entries in embedded(spool, settings.embedder, embedder_fingerprint(settings.embedder), settings.languages):
             warming.store(entries)
             bar.advance(task, len(entries))
             if not err.is_terminal and warming.progress.stored < spool.rows:
@@ -124,9 +122,11 @@ def _generate(
     concurrency: int,
     on_progress: Callable[[], object],
 ) -> None:
-    from deployments.model_choice import embedder_fingerprint, this_machine
+    from deployments.embedder_choice import embedder_fingerprint, this_machine
     from deployments.warm_generation import generate
     from deployments.warm_job import EmbedRows
+    from pipeline.upstreams import route
 
-    embed = EmbedRows(settings.embedder, embedder_fingerprint(settings.embedder), settings.english_only, this_machine())
-    asyncio.run(generate(warming, pending, environment.default_upstream(), model, concurrency, embed, on_progress))
+    embed = EmbedRows(settings.embedder, embedder_fingerprint(settings.embedder), settings.languages, this_machine())
+    upstream = route(environment.upstreams(settings.upstreams), model)
+    asyncio.run(generate(warming, pending, upstream, model, concurrency, embed, on_progress))

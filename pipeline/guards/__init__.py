@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.guards import dates, language, literals, negation, numbers, operators, payload, units
+from pipeline.guards import dates, language, literals, negation, numbers, operators, other_languages, payload, units
 
 GUARDS: dict[str, Callable[[str, str], str | None]] = {
     "number": numbers.difference,
@@ -23,15 +23,17 @@ class Objection(NamedTuple):
     detail: str  # quotes the questions, so it stays out of logs and headers
 
 
-def objections(a: str, b: str) -> Iterator[Objection]:
+def objections(a: str, b: str, languages: language.Languages = language.ENGLISH) -> Iterator[Objection]:
+    if languages != language.ENGLISH:
+        yield from (Objection(*found) for found in other_languages.differences(a, b))
     for name, difference in GUARDS.items():
         if detail := difference(a, b):
             yield Objection(name, detail)
 
 
-def load_tables() -> None:
+def load_tables(languages: language.Languages) -> None:
     """Reads the word and unit tables now, which would otherwise delay the first request by half a second."""
-    language.unreadable("How far is 5 km?")
+    language.unreadable("How far is 5 km?", languages)
     units.difference("5 km", "5 miles")
 
 

@@ -1,18 +1,25 @@
-"""Whether a question is English text that the models can read whole."""
+"""Whether a question is text that the models can read whole, and in which language."""
 
+import re
 import unicodedata
 from collections import Counter
 from functools import cache
+from typing import Literal
 
 import wordfreq
 
 from pipeline.guards.text import WORD, plain, remembered
 
+# The languages whose numbers, dates and negations the guards know.
+Language = Literal["en", "es", "zh", "ko"]
+Languages = tuple[Language, ...]
+ENGLISH: Languages = ("en",)
 MAX_CHARACTERS = 1000
 LATIN_SCRIPT = "ca cs da de es fi fil fr hu id is it lt lv ms nb nl pl pt ro sh sk sl sv tr vi".split()
 FOREIGN_ZIPF = 4.5  # a language shows in its commonest words; the Zipf scale is log10 of uses per billion
 RAREST_ZIPF = 3.0
 FOREIGN_LEAD = 1.0
+SCRIPTS = {frozenset({"HANGUL"}): "ko", frozenset({"HANGUL", "CJK"}): "ko", frozenset({"CJK"}): "zh"}
 
 
 def zipf(word: str) -> float:
@@ -21,7 +28,7 @@ def zipf(word: str) -> float:
 
 
 @remembered
-def _is_english(text: str) -> bool:
+def is_english(text: str) -> bool:
     if not text.isascii() and any(char.isalpha() and "LATIN" not in unicodedata.name(char, "") for char in text):
         return False
     words = WORD.findall(plain(text))
@@ -35,7 +42,23 @@ def _is_english(text: str) -> bool:
     return max(evidence.values(), default=0) - evidence["en"] < 100 * FOREIGN_LEAD
 
 
-def unreadable(text: str, english_only: bool = True) -> str | None:
+@remembered
+def language_of(text: str) -> str | None:
+    """None where it is in doubt: a question in one language must never get an answer in another."""
+    scripts = {unicodedata.name(char, "").partition(" ")[0] for char in text if char.isalpha() and not char.isascii()}
+    if others := frozenset(scripts - {"LATIN", "FULLWIDTH", "FEMININE", "MASCULINE"}):
+        # "What does 绿茶 mean?" is an English question.
+        latin_words = sum(word.isascii() and zipf(word.lower()) > 5.5 for word in re.findall(r"[A-Za-z]+", text))
+        return SCRIPTS.get(others) if latin_words < 2 else None
+    words = WORD.findall(plain(text).lower())
+    evidence = {
+        language: sum(table.get(word, RAREST_ZIPF - 1) for word in words) for language, table in _all_latin().items()
+    }
+    best, second = sorted(evidence, key=evidence.__getitem__, reverse=True)[:2]
+    return best if evidence[best] - evidence[second] >= FOREIGN_LEAD else None
+
+
+def unreadable(text: str, languages: Languages = ENGLISH) -> str | None:
     """Why `text` may only be matched exactly, if so."""
     if len(text) > MAX_CHARACTERS:
         return "too-long"
@@ -46,7 +69,8 @@ def unreadable(text: str, english_only: bool = True) -> str | None:
         unicodedata.category(char) in ("Cf", "Co", "So", "Mn") for char in text.replace("°", "")
     ):
         return "unreadable"
-    return "language" if english_only and not _is_english(text) else None
+    is_known = is_english(text) if languages == ENGLISH else language_of(text) in languages
+    return None if is_known else "language"
 
 
 def _frequencies(language: str, rarest: float) -> dict[str, float]:
@@ -57,6 +81,11 @@ def _frequencies(language: str, rarest: float) -> dict[str, float]:
 @cache
 def _english() -> dict[str, float]:
     return _frequencies("en", RAREST_ZIPF)
+
+
+@cache
+def _all_latin() -> dict[str, dict[str, float]]:
+    return {language: _frequencies(language, RAREST_ZIPF) for language in ("en", *LATIN_SCRIPT)}
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import re
 
-from pipeline.guards.language import zipf
+from pipeline.guards.language import is_english, zipf
 from pipeline.guards.text import WORD, plain, position, remembered
 
 _BACKTICKS = re.compile(r"`+([^`]+)`+")
@@ -13,10 +13,12 @@ _CODE = re.compile(
     | [A-Za-z\d]{2}\.[A-Za-z] | [A-Za-z]\.[a-z]{2,3}\b                # dotted names, but not "U.S." or "M.Tech"
     | [A-Za-z](?:[<>=*^|]|\+\+) | [<>=*^|][A-Za-z]                    # expressions
     | ^[a-z]{2,}[A-Z][a-z] | [a-z].*[A-Z].*\d | \d.*[a-z].*\d.*[A-Za-z]  # camelCase and generated ids
-    | [^\W\da-zA-Z_]                                                  # accents, which the models strip
     """,
     re.VERBOSE,
 )
+_ACCENT = re.compile(r"[^\W\da-zA-Z_]")  # which English models strip
+# Chinese and Korean put no space around a Latin word.
+_CHUNK = re.compile(r"[^\s\u3000-\u9fff\uac00-\ud7af\uff00-\uffef¿¡]+")
 _ODD_CAPITALS = re.compile(r"[a-z][A-Z]|^[A-Z]{6,}$")
 _BRACKETED_SUM = re.compile(r"\([^()]*\w ?[-+*/] ?\d[^()]*\)|\(\d[^()]*[-+*/][^()]*\)")
 
@@ -24,10 +26,11 @@ _BRACKETED_SUM = re.compile(r"\([^()]*\w ?[-+*/] ?\d[^()]*\)|\(\d[^()]*[-+*/][^(
 @remembered
 def _literals(text: str) -> tuple[str, ...]:
     found = [span.strip() for span in _BACKTICKS.findall(text) if span.strip()]
-    for chunk in _BACKTICKS.sub(" ", text).split():
+    for chunk in _CHUNK.findall(_BACKTICKS.sub(" ", text)):
         bare = _without_punctuation(chunk)
         # "YouTube" is a word, in any case. "ArrayList" and "ENOENT" are not.
-        if _CODE.search(bare) or (_ODD_CAPITALS.search(bare) and not zipf(bare.lower())):
+        is_odd = _ODD_CAPITALS.search(bare) and not zipf(bare.lower())
+        if _CODE.search(bare) or is_odd or (_ACCENT.search(bare) and is_english(text)):
             found.append(bare)
     return tuple(dict.fromkeys(found))
 

@@ -8,7 +8,9 @@ from functools import lru_cache
 remembered = lru_cache(maxsize=4096)
 
 WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)*")
-_PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u00ab\u00bb\u2212\u2013\u00a0", '\'\'""""-- ')
+_PLAIN = str.maketrans(
+    "\u2018\u2019\u201c\u201d\u00ab\u00bb\u300c\u300d\u300a\u300b\u2212\u2013\u00a0", '\'\'""""""""-- '
+)
 
 
 @remembered
@@ -22,10 +24,14 @@ def position(part: str, text: str) -> int:
     at = text.find(part)
     while at >= 0:
         before, after = text[at - 1 : at] if at else "", text[at + len(part) :][:1]
-        if not (before.isalnum() and part[0].isalnum()) and not (after.isalnum() and part[-1].isalnum()):
+        if not (_joins(before) and part[0].isalnum()) and not (_joins(after) and part[-1].isalnum()):
             break
         at = text.find(part, at + 1)
     return at
+
+
+def _joins(char: str) -> bool:
+    return char.isalnum() and char < "\u3000"  # Chinese and Korean put no space beside a Latin word
 
 
 def versus(a: Iterable[object], b: Iterable[object]) -> str:

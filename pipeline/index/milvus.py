@@ -23,6 +23,7 @@ TIMEOUT_SECONDS = 30
 class MilvusReplica:
     def __init__(self, feed: Feed, url: str, token: str = "") -> None:
         self._feed = feed
+        self._newest_seq = 0
         self._client = MilvusClient(url, token=token, timeout=TIMEOUT_SECONDS)
         self._collection = f"paracache_{feed.head().store_id}_{feed.name}".replace("-", "_")
         self._owner = uuid.uuid4().hex
@@ -42,7 +43,8 @@ class MilvusReplica:
         return await asyncio.gather(*(asyncio.to_thread(self._search, request) for request in requests))
 
     def status(self) -> dict[str, int]:
-        return {"seq": self._seq, "feeds_milvus": self._leads}
+        lag = {"lag": max(0, self._newest_seq - self._seq)} if self._leads else {}
+        return {"seq": self._seq, "feeds_milvus": self._leads, **lag}
 
     def _search(self, request: SearchRequest) -> list[Neighbour]:
         if not self._exists():
@@ -59,6 +61,7 @@ class MilvusReplica:
         if not self._take_turn():
             return False
         head = self._feed.head()
+        self._newest_seq = head.seq
         if self._seq and not head.pruned_seq <= max(self._seq, self._loading_until) <= head.seq:
             self._client.delete(self._collection, filter="id >= 0")
             self._seq = 0

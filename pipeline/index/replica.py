@@ -36,6 +36,7 @@ class SearchReplica:
         self._changing = asyncio.Lock()
         self._saved_seq: int | None = None
         self._saved_at = time.monotonic()
+        self._newest_seq = 0
         faiss.omp_set_num_threads(1)
         self.shard = self._load(snapshots.load())
 
@@ -54,6 +55,7 @@ class SearchReplica:
     async def follow(self) -> bool:
         async with self._changing:  # or a search could move the shard past the head that was read
             head = await self._feed.database.quick(self._feed.head)
+            self._newest_seq = head.seq
             can_follow = _can_follow(self.shard, head)
         if can_follow:
             await self._advance(head.seq)
@@ -76,6 +78,7 @@ class SearchReplica:
         indexes = self.shard.indexed.values()
         return {
             "seq": self.shard.seq,
+            "lag": max(0, self._newest_seq - self.shard.seq),
             "scopes": len(self.shard.tiny) + len(indexes),
             "approximate_scopes": sum(bool(index.trained_at) for index in indexes),
             "awaiting_rebuild": sum(index.needs_rebuild for index in indexes),

@@ -31,11 +31,17 @@ class Parsed:
     stateful: bool = False
     reads_upstream_state: bool = False
 
+    @property
+    def temperature(self) -> float:
+        given = self.body.get("temperature")
+        return given if isinstance(given, int | float) else 1  # every API's default
+
 
 class Assessment(NamedTuple):
     storable: bool
     exact_only: bool = False
-    tokens: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
 
 
 class Assembler(ABC):
@@ -144,3 +150,11 @@ def without(fields: Mapping[str, Any], left_out: Collection[str]) -> Json:
         for name, value in fields.items()
         if name not in left_out
     }
+
+
+def token_counts(answer: Json, *names: str) -> list[int]:
+    return [int((answer.get("usage") or {}).get(name) or 0) for name in names]
+
+
+def has_only(body: Json, allowed: Collection[str], as_if_absent: Mapping[str, object]) -> bool:
+    return all(name in allowed or value in (None, as_if_absent.get(name)) for name, value in body.items())

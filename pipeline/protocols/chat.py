@@ -5,8 +5,20 @@ import uuid
 
 from pipeline.keys import PlainRequest
 from pipeline.protocols import chat_stream
-from pipeline.protocols.base import Adapter, Assembler, Assessment, Json, Parsed, required_model, wants_stream, without
-from pipeline.protocols.conversation import Conversation, field_of, is_remote, uses_hosted_tool
+from pipeline.protocols.base import (
+    Adapter,
+    Assembler,
+    Assessment,
+    Json,
+    Parsed,
+    has_only,
+    required_model,
+    token_counts,
+    wants_stream,
+    without,
+)
+from pipeline.protocols.conversation import Conversation
+from pipeline.protocols.references import outside_references
 
 END_USER = ("user", "safety_identifier")
 NO_EFFECT = frozenset(
@@ -27,10 +39,8 @@ class ChatAdapter(Adapter):
     def parse(self, body: Json) -> Parsed:
         model, stream = required_model(body), wants_stream(body)
         conversation = Conversation(body.get("messages"), "messages")
-        parts = [part for part in conversation.parts() if part.get("type") != "text"]
-        reads_state = any(field_of(part.get("file"), "file_id") for part in parts) or any(
-            message.get("audio") for message in conversation.messages
-        )
+        outside = outside_references(conversation.attachments(), body.get("tools"))
+        reads_state = outside.upstream_state or any(message.get("audio") for message in conversation.messages)
         return Parsed(
             body,
             model,
@@ -41,7 +51,7 @@ class ChatAdapter(Adapter):
             wire_form=(stream, chat_stream.wants_usage(body)),
             plain=_plain(body, conversation),
             exact_only=bool(body.get("logprobs")),
-            stateful=reads_state or _is_stateful(body, parts),
+            stateful=reads_state or outside.can_change or _is_stateful(body),
             reads_upstream_state=reads_state,
         )
 
@@ -59,7 +69,7 @@ class ChatAdapter(Adapter):
             and all(message.get("content") or call for message, call in zip(messages, calls, strict=True))
             and not any(message.get("refusal") for message in messages)
         )
-        return Assessment(storable, any(calls), int(field_of(answer.get("usage"), "total_tokens") or 0))
+        return Assessment(storable, any(calls), *token_counts(answer, "prompt_tokens", "completion_tokens"))
 
     def for_storage(self, answer: Json) -> Json:
         # A stream may carry no usage, and programs read it from a plain reply without checking.
@@ -82,22 +92,15 @@ def new_envelope(model: str) -> Json:
     return {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": model}
 
 
-def _is_stateful(body: Json, attachments: list[Json]) -> bool:
+def _is_stateful(body: Json) -> bool:
     return (
         bool(body.get("store"))
         or any(body.get(name) is not None for name in STATEFUL)
         or body.get("modalities") not in (None, ["text"])
-        or uses_hosted_tool(body.get("tools"))
-        or any(
-            is_remote(field_of(value, "url") or value)
-            for part in attachments
-            for name, value in part.items()
-            if name.endswith("_url")
-        )
     )
 
 
 def _plain(body: Json, conversation: Conversation) -> PlainRequest | None:
-    if any(body[name] not in (None, AS_IF_ABSENT.get(name)) for name in body.keys() - ALLOWED_WHEN_PLAIN):
+    if not has_only(body, ALLOWED_WHEN_PLAIN, AS_IF_ABSENT):
         return None
     return conversation.plain(None, body.get("stop"), body.get("max_completion_tokens") or body.get("max_tokens"))

@@ -29,12 +29,16 @@ class Conversation:
         for message in self.messages:
             yield from message.get("content") or ()
 
+    def attachments(self) -> list[Json]:
+        return [part for part in self.parts() if not self._is_text(part)]
+
+    def system_turns(self, system: object) -> list[Json]:
+        """A system prompt that its API keeps apart from the messages, as one of them."""
+        return [self._normal({"role": "system", "content": system}, "system")] if system else []
+
     def plain(self, system: object, stops: object, max_tokens: object) -> PlainRequest | None:
         """The request as warmed entries see it, if it is one turn of text after at most a system prompt."""
-        *before, _ = turns = [
-            *([self._normal({"role": "system", "content": system}, "system")] if system else []),
-            *self.messages,
-        ]
+        *before, _ = turns = [*self.system_turns(system), *self.messages]
         if not self.question or len(before) > 1 or any(turn.get("role") not in SYSTEM_ROLES for turn in before):
             return None
         if not all(self._is_text(part) for turn in turns for part in turn.get("content") or ()):
@@ -60,16 +64,6 @@ class Conversation:
         if content is None and message.get("role") != "user":
             return message
         raise RequestError(f"`{place}.content` must be a string or a list of parts.", param=f"{place}.content")
-
-
-def is_remote(url: object) -> bool:
-    """What a URL points at can change while the request stays the same."""
-    return isinstance(url, str) and not url.startswith("data:")
-
-
-def uses_hosted_tool(tools: object) -> bool:
-    kinds = (tool.get("type") for tool in tools if isinstance(tool, dict)) if isinstance(tools, list) else ()
-    return any(kind not in (None, "function", "custom") for kind in kinds)
 
 
 def field_of(value: object, name: str) -> Any:

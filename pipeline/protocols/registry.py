@@ -4,8 +4,15 @@ import orjson
 
 from pipeline.protocols.base import Adapter
 from pipeline.protocols.chat import ChatAdapter
+from pipeline.protocols.messages import MessagesAdapter
+from pipeline.protocols.responses import ResponsesAdapter
 
-BY_PATH: dict[str, Adapter] = {"/chat/completions": ChatAdapter()}
+RESPONSES = ResponsesAdapter()
+BY_PATH: dict[str, Adapter] = {
+    "/chat/completions": ChatAdapter(),
+    "/responses": RESPONSES,
+    "/messages": MessagesAdapter(),
+}
 BY_FORMAT = {adapter.name: adapter for adapter in BY_PATH.values()}
 
 

@@ -6,6 +6,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ByteSize, ConfigDict, Field
 from sqlalchemy import Column, delete, false, func, select
 
+from pipeline.store.matches import prune_matches
+from pipeline.store.responses import prune_responses
 from pipeline.store.schema import aliases, entries, leases, removals, tallies
 from pipeline.store.transaction import PARAMETERS_PER_QUERY, Transaction
 
@@ -13,6 +15,7 @@ from pipeline.store.transaction import PARAMETERS_PER_QUERY, Transaction
 LEAST_LOGGED_CHANGES = 10_000
 LOGGED_CHANGES = 100_000
 TALLY_MINUTES = 7 * 24 * 60
+RESPONSES_SHARE = 4  # their histories may add a quarter to `max_bytes`
 EVICTION_ORDER: dict[str, tuple[Column[Any], ...]] = {
     "lru": (entries.c.used_at,),
     "fifo": (entries.c.id,),
@@ -72,5 +75,7 @@ def prune(changes: Transaction, capacity: Capacity) -> None:
     if excess > 0:
         oldest = select(aliases.c.key).order_by(aliases.c.created_at).limit(min(excess, 20 * PARAMETERS_PER_QUERY))
         changes.remove_aliases(run(oldest).scalars().all())
+    prune_matches(changes)
+    prune_responses(changes, capacity.max_bytes // RESPONSES_SHARE)
     run(delete(leases).where(leases.c.expires_at < time.time()))
     run(delete(tallies).where(tallies.c.minute.between(1, int(time.time() / 60) - TALLY_MINUTES)))

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 
-from sqlalchemy import bindparam, delete, select, update
+from sqlalchemy import bindparam, delete, func, literal_column, select, update
 
 from pipeline.store.database import Database
 from pipeline.store.schema import overrides, state, tallies
@@ -29,6 +29,26 @@ def read_tallies(database: Database) -> dict[str, float]:
     with database.reading() as connection:
         totals = select(tallies.c.name, tallies.c.value).where(tallies.c.minute == ALL_TIME)
         return dict(connection.execute(totals).all())
+
+
+def read_recent_tallies(database: Database, since_minute: int, step_minutes: int) -> dict[int, dict[str, float]]:
+    """The counters of each step, by its first minute."""
+    start = (tallies.c.minute - tallies.c.minute % literal_column(str(step_minutes))).label("start")
+    query = select(start, tallies.c.name, func.sum(tallies.c.value)).where(tallies.c.minute >= since_minute)
+    steps: dict[int, dict[str, float]] = {}
+    with database.reading() as connection:
+        for minute, name, value in connection.execute(query.group_by(start, tallies.c.name)):
+            steps.setdefault(minute, {})[name] = value
+    return steps
+
+
+def spend(changes: Transaction, name: str, most_a_day: int) -> bool:
+    """Counts one more use, unless all gateways together have had their share for the last 24 hours."""
+    today = (tallies.c.name == name) & (tallies.c.minute > int(time.time() / 60) - 24 * 60)
+    if (changes.connection.scalar(select(func.sum(tallies.c.value)).where(today)) or 0) >= most_a_day:
+        return False
+    add_tallies(changes, {name: 1})
+    return True
 
 
 def read_sizes(database: Database) -> dict[str, int]:

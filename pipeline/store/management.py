@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import Column, ColumnElement, func, select
 
 from pipeline.entries import unpack_vectors
 from pipeline.errors import RequestError
-from pipeline.store.counters import read_sizes, read_tallies
 from pipeline.store.database import Database
-from pipeline.store.schema import entries, tags, vectors
+from pipeline.store.responses import forget_responses
+from pipeline.store.schema import entries, matches, responses, tags, variants, vectors
 from pipeline.store.transaction import PARAMETERS_PER_QUERY, pages, transaction
 
 LARGEST_ID = 2**63 - 1
@@ -46,6 +46,18 @@ class Selection(BaseModel):
             found.append(entries.c.question.icontains(self.contains, autoescape=True))
         return found
 
+    def of_records(self, text: Column[Any]) -> list[ColumnElement[bool]] | None:
+        """The same conditions on the table of a recorded prompt, or None if one makes sense only for entries."""
+        if self.warmed or any(value is not None for value in (self.id, self.tag, self.similar_to)):
+            return None
+        columns, equal = text.table.c, {"namespace": self.namespace, "tenant": self.tenant}
+        found = [columns[name] == value for name, value in equal.items() if value is not None]
+        if self.older_than is not None:
+            found.append(columns.created_at <= time.time() - self.older_than)
+        if self.contains is not None:
+            found.append(text.icontains(self.contains, autoescape=True))
+        return found
+
 
 class Management:
     def __init__(self, database: Database) -> None:
@@ -66,14 +78,16 @@ class Management:
             yield from (row.id for row in rows)
 
     def rows(self, ids: Sequence[int]) -> list[dict[str, Any]]:
-        """Whole entries with their tags, in the order of `ids`."""
+        """Whole entries with their tags and other answers, in the order of `ids`."""
         found: dict[int, dict[str, Any]] = {}
         for page in pages(ids):
-            found |= {
-                row.id: row._asdict() | {"tags": []} for row in self._all(select(entries).where(entries.c.id.in_(page)))
-            }
-            for entry_id, tag in self._all(select(tags).where(tags.c.entry_id.in_(page)).order_by(tags.c.tag)):
-                found.get(entry_id, {"tags": []})["tags"].append(tag)
+            for row in self._all(select(entries).where(entries.c.id.in_(page))):
+                found[row.id] = row._asdict() | {"tags": [], "other_answers": []}
+            for name, column in (("tags", tags.c.tag), ("other_answers", variants.c.answer)):
+                table = column.table
+                query = select(table.c.entry_id, column).where(table.c.entry_id.in_(page)).order_by(*table.primary_key)
+                for entry_id, value in self._all(query):
+                    found.get(entry_id, {name: []})[name].append(value)
         return [found[entry_id] for entry_id in ids if entry_id in found]
 
     def purge(self, selection: Selection, like: tuple[str, bytes] | None, everything: bool, dry_run: bool) -> int:
@@ -86,37 +100,29 @@ class Management:
         for page in pages(ids):
             with transaction(self._database) as changes:
                 deleted += changes.remove(page)
+                forget_responses(changes, responses.c.entry_id.in_(page))
             time.sleep(TURN_SECONDS)  # SQLite has no queue: a writer that never pauses starves the gateways
+        self._purge_records(selection)
         return deleted
 
-    def stats(self, embedder: str | None = None) -> dict[str, Any]:
-        groups: dict[str, dict[str, float]] = {}
-        for name, value in sorted(read_tallies(self._database).items()):
-            group, _, detail = name.partition(":")
-            groups.setdefault(group, {})[detail] = int(value) if value.is_integer() else round(value, 3)
-        hits, misses, bypasses = (sum(groups.get(outcome, {}).values()) for outcome in ("hit", "miss", "bypass"))
-        sizes = read_sizes(self._database)
-        waiting = select(func.count()).where(awaiting_vector(embedder) if embedder else entries.c.embedder == "")
-        return sizes | {
-            "entries": sizes["entries"] + sizes["warmed_entries"],
-            "bytes": sizes["bytes"] + sizes["warmed_bytes"],
-            "awaiting_embedding": self._all(waiting)[0][0],
-            "hits": hits,
-            "misses": misses,
-            "bypasses": bypasses,
-            "hit_rate": round(hits / (hits + misses + bypasses or 1), 4),
-            "evictions": groups.get("evictions", {}).get("", 0),
-            "tokens_saved": groups.get("saved", {}).get("tokens", 0),
-            "upstream_seconds_saved": groups.get("saved", {}).get("seconds", 0),
-            "hits_by_match": groups.get("hit", {}),
-            "misses_by_reason": groups.get("miss", {}),
-            "bypasses_by_reason": groups.get("bypass", {}),
-            "stage_failures": groups.get("failures", {}),
-        }
+    def awaiting_embedding(self, embedder: str | None) -> int:
+        waiting = awaiting_vector(embedder) if embedder else entries.c.embedder == ""
+        return int(self._all(select(func.count()).where(waiting))[0][0])
+
+    def tenants(self) -> list[str]:
+        return [row.tenant for row in self._all(select(entries.c.tenant).distinct().order_by("tenant")) if row.tenant]
 
     def unembedded(self, embedder: str, limit: int) -> dict[int, str]:
         query = select(entries.c.id, entries.c.question).where(awaiting_vector(embedder)).limit(limit)
         return {row.id: row.question for row in self._all(query)}
+
+    def _purge_records(self, selection: Selection) -> None:
+        """A tenant's prompts may also be recorded beside entries that stay, such as shared ones."""
+        asked, histories = selection.of_records(matches.c.question), selection.of_records(responses.c.history)
+        if asked is not None and histories is not None:
+            with transaction(self._database) as changes:
+                changes.forget_prompts(*asked)
+                forget_responses(changes, responses.c.history.is_not(None), *histories)
 
     def _all(self, query: Any) -> Sequence[Any]:
         with self._database.reading() as connection:

@@ -8,8 +8,12 @@ from sqlalchemy import ColumnElement, Select, bindparam, func, select
 
 from pipeline.entries import Alias, Entry, Verdict
 from pipeline.store.database import Database
-from pipeline.store.schema import aliases, entries, vectors
+from pipeline.store.schema import aliases, entries, rejections, responses, variants, vectors
+from pipeline.store.transaction import pages
 
+# Each number of values is a query to compile, so larger numbers are rounded up and the rest filled with NULL.
+EXACT_SLOTS = 16
+MOST_SLOTS = 256
 ENTRY = select(*(entries.c[name] for name in Entry._fields))
 Prepared = Callable[[Mapping[str, object]], list[tuple[Any, ...]]]
 
@@ -28,7 +32,9 @@ def _by_id(count: int) -> Select[Any]:
 
 def _by_alias(count: int) -> Select[Any]:
     scores = (aliases.c[name] for name in Verdict._fields)
-    joined = ENTRY.add_columns(aliases.c.matcher, *scores).join(aliases, aliases.c.entry_id == entries.c.id)
+    joined = ENTRY.add_columns(*aliases.c["matcher", "pairing"], *scores).join(
+        aliases, aliases.c.entry_id == entries.c.id
+    )
     return joined.where(aliases.c.key.in_(_slots(count)))
 
 
@@ -36,6 +42,22 @@ def _newest_vectors(count: int) -> Select[Any]:
     return select(
         *(select(func.max(vectors.c.seq)).where(vectors.c.scope == slot).scalar_subquery() for slot in _slots(count))
     )
+
+
+def _rejections(count: int) -> Select[Any]:
+    return select(rejections).where(rejections.c.pairing.in_(_slots(count)))
+
+
+def _other_answers(count: int) -> Select[Any]:
+    return select(variants.c.answer).where(variants.c.entry_id.in_(_slots(count))).order_by(variants.c.position)
+
+
+def _responses(count: int) -> Select[Any]:
+    return select(responses.c.key, responses.c.created_at).where(responses.c.key.in_(_slots(count)))
+
+
+def _history(count: int) -> Select[Any]:
+    return select(responses.c.history).where(responses.c.key.in_(_slots(count)))
 
 
 class Reader:
@@ -50,9 +72,9 @@ class Reader:
         return [Entry(*row) for row in await self._rows(_by_id, ids)]
 
     async def by_alias(self, key: bytes) -> tuple[Entry, Alias] | None:
-        for *columns, matcher, similarity, same_answer, same_intent in await self._rows(_by_alias, [key]):
+        for *columns, matcher, pairing, similarity, same_answer, same_intent in await self._rows(_by_alias, [key]):
             entry = Entry(*columns)
-            return entry, Alias(key, entry.id, matcher, Verdict(similarity, same_answer, same_intent))
+            return entry, Alias(key, entry.id, matcher, pairing, Verdict(similarity, same_answer, same_intent))
         return None
 
     async def searchable(self, scopes: Sequence[bytes]) -> dict[bytes, int]:
@@ -60,8 +82,23 @@ class Reader:
         (newest,) = await self._rows(_newest_vectors, scopes)
         return {scope: seq for scope, seq in zip(scopes, newest, strict=True) if seq}
 
+    async def is_rejected(self, pairing: bytes) -> bool:
+        return bool(await self._rows(_rejections, [pairing]))
+
+    async def other_answers(self, entry_id: int) -> list[bytes]:
+        return [answer for (answer,) in await self._rows(_other_answers, [entry_id])]
+
+    async def response_times(self, keys: Sequence[bytes]) -> dict[bytes, float]:
+        """When each of these responses was recorded, if it was."""
+        return dict(await self._rows(_responses, keys))
+
+    async def history(self, key: bytes) -> str | None:
+        return next((history for (history,) in await self._rows(_history, [key])), None)
+
     async def _rows(self, query: Callable[[int], Select[Any]], values: Sequence[object]) -> list[tuple[Any, ...]]:
-        if not values:
-            return []
-        bound = {f"v{slot}": value for slot, value in enumerate(values)}
-        return await self._database.quick(self._prepared(query, len(values)), bound)
+        rows = []
+        for page in pages(values, MOST_SLOTS):
+            slots = len(page) if len(page) <= EXACT_SLOTS else 1 << (len(page) - 1).bit_length()
+            bound = {f"v{slot}": value for slot, value in enumerate(page)}
+            rows += await self._database.quick(self._prepared(query, slots), bound)
+        return rows

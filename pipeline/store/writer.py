@@ -13,6 +13,7 @@ from pipeline.entries import Alias
 from pipeline.store.capacity import Capacity, evict
 from pipeline.store.counters import add_tallies
 from pipeline.store.database import Database
+from pipeline.store.matches import Match, record_matches
 from pipeline.store.transaction import Transaction, transaction
 
 Result = TypeVar("Result")
@@ -26,6 +27,7 @@ class Deferred:
 
     hits: dict[int, tuple[int, float]] = field(default_factory=dict)
     aliases: list[Alias] = field(default_factory=list)
+    matches: list[Match] = field(default_factory=list)
     tallies: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
 
 
@@ -53,15 +55,20 @@ class Writer:
         if len(self._deferred.aliases) < MAX_DEFERRED:
             self._deferred.aliases.append(alias)
 
+    def add_match(self, match: Match) -> None:
+        if len(self._deferred.matches) < MAX_DEFERRED:
+            self._deferred.matches.append(match)
+
     async def flush(self) -> None:
         deferred = self._deferred
-        if not (deferred.hits or deferred.aliases or deferred.tallies):
+        if not (deferred.hits or deferred.aliases or deferred.matches or deferred.tallies):
             return
         self._deferred = Deferred()
 
         def save(changes: Transaction) -> None:
             changes.count_hits(deferred.hits)
             changes.add_aliases(deferred.aliases)
+            record_matches(changes, deferred.matches)
             add_tallies(changes, deferred.tallies)
 
         try:

@@ -69,8 +69,11 @@ class Cluster(Server):
         }
 
     def gateway_urls(self):
-        groups = [group for group in self.details()["target_groups"] if group["protocol"] == "HTTP"]
-        return [f"http://{target['ip']}:{target['port']}" for group in groups for target in group["targets"]]
+        """Each gateway's own port, behind HAProxy."""
+        first, last = (int(self.env[f"RAY_SERVE_DIRECT_INGRESS_{end}_HTTP_PORT"]) for end in ("MIN", "MAX"))
+        sockets = (found for gateway in self.replicas("Gateway") for found in gateway.net_connections())
+        ports = {found.laddr.port for found in sockets if found.status == "LISTEN"}
+        return [f"http://127.0.0.1:{port}" for port in ports if first <= port <= last]
 
     def replicas(self, name):
         return replicas_under([node for node in self.nodes if node.poll() is None], name)

@@ -1,4 +1,4 @@
-"""A loopback stand-in for a paid LLM API, which follows OpenAI's documented wire format."""
+"""A loopback stand-in for a paid LLM API, which follows the documented wire formats."""
 
 import asyncio
 import json
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-USAGE = {"prompt_tokens": 9, "completion_tokens": 12, "total_tokens": 21}
+from tests.support import wire_formats
 
 
 @dataclass
@@ -40,15 +40,6 @@ class Behaviour:
     hold: threading.Event | None = None
 
 
-def last_text(messages):
-    content = messages[-1].get("content") or ""
-    return content if isinstance(content, str) else " ".join(part.get("text", "") for part in content)
-
-
-def sse(data, name=None):
-    return (f"event: {name}\n" if name else "").encode() + b"data: " + json.dumps(data).encode() + b"\n\n"
-
-
 class Upstream:
     """Each answer is unique and names its question, so a test can tell a wrong or repeated one."""
 
@@ -56,7 +47,7 @@ class Upstream:
         self.calls = []
         self.script = deque()
         self.default = Behaviour()
-        self.routes = {"/chat/completions": self._chat, "/models": self._models}
+        self.routes = dict(wire_formats.ROUTES)
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         self.url = self._run(self._start())
@@ -68,6 +59,7 @@ class Upstream:
         self.calls.clear()
         self.script.clear()
         self.default = Behaviour()
+        self.routes = dict(wire_formats.ROUTES)
 
     def close(self):
         self._run(self._runner.cleanup())
@@ -96,6 +88,8 @@ class Upstream:
         if call.path not in self.routes:
             return web.json_response({"object": "echo", "method": call.method, "path": call.path})
         answer, events = self.routes[call.path](call, how)
+        if isinstance(answer, web.Response):
+            return answer
         if events is not None:
             return await self._stream(request, events, how)
         await self._wait(how)
@@ -121,53 +115,3 @@ class Upstream:
             await asyncio.sleep(0.05)
             request.transport.abort()
         return response
-
-    def text(self, question, how):
-        return how.text or f"Answer {time.time_ns()} to: {question[:200]}"
-
-    def _models(self, call, how):
-        return {"object": "list", "data": [{"id": "gpt-test", "object": "model", "created": 1, "owned_by": "x"}]}, None
-
-    def _chat(self, call, how):
-        body = call.body
-        choices = [self._choice(body, how, index) for index in range(body.get("n") or 1)]
-        envelope = {"id": f"chatcmpl-{time.time_ns()}", "created": int(time.time()), "model": body["model"]}
-        answer = {**envelope, "object": "chat.completion", "choices": choices, "usage": USAGE}
-        if not body.get("stream"):
-            return answer, None
-        pieces = [[piece] for choice in choices for piece in self._pieces(choice)]
-        chunks = [{**envelope, "object": "chat.completion.chunk", "choices": piece} for piece in pieces]
-        if (body.get("stream_options") or {}).get("include_usage"):
-            chunks.append({**chunks[0], "choices": [], "usage": USAGE})
-        return answer, [*map(sse, chunks), b"data: [DONE]\n\n"]
-
-    def _choice(self, body, how, index):
-        text, finish_reason = self.text(last_text(body["messages"]), how), how.finish_reason
-        message = {"role": "assistant", "content": None, "refusal": None}
-        if how.refusal:
-            message["refusal"] = "I cannot help with that."
-        elif body.get("tool_choice") == "required":
-            function = {"name": body["tools"][0]["function"]["name"], "arguments": json.dumps({"text": text})}
-            message["tool_calls"] = [{"id": f"call_{time.time_ns()}", "type": "function", "function": function}]
-            finish_reason = "tool_calls"
-        else:
-            message["content"] = json.dumps({"text": text}) if body.get("response_format") else text
-        return {"index": index, "message": message, "logprobs": None, "finish_reason": finish_reason}
-
-    def _pieces(self, choice):
-        message, deltas = choice["message"], [{"role": "assistant"}]
-        for field in ("content", "refusal"):
-            deltas += [{field: piece} for piece in cut(message[field] or "")]
-        for index, call in enumerate(message.get("tool_calls", ())):
-            deltas.append({"tool_calls": [{**call, "index": index, "function": {**call["function"], "arguments": ""}}]})
-            arguments = cut(call["function"]["arguments"])
-            deltas += [{"tool_calls": [{"index": index, "function": {"arguments": piece}}]} for piece in arguments]
-        ends = [None] * len(deltas) + [choice["finish_reason"]]
-        return [
-            {"index": choice["index"], "delta": d, "finish_reason": end}
-            for d, end in zip([*deltas, {}], ends, strict=True)
-        ]
-
-
-def cut(text, size=5):
-    return [text[start : start + size] for start in range(0, len(text), size)]

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import subprocess
 import sys
@@ -5,10 +6,11 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from deployments import model_choice, offline, warm_job
+from deployments import embedder_choice, offline, warm_job
 from paracache.cli import app
 from paracache.default_config import default_config
 from pipeline.errors import ParacacheError
+from pipeline.files.pairs import read_pairs
 from pipeline.store.management import Management, Selection
 from tests.support.server import ROOT, content, outcome, user
 
@@ -20,7 +22,7 @@ NO_STORE = {"Cache-Control": "no-store"}
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch, models):
     monkeypatch.chdir(tmp_path)
-    for module in (model_choice, offline, warm_job):  # the same real models, loaded once
+    for module in (embedder_choice, offline, warm_job):  # the same real models, loaded once
         monkeypatch.setattr(module, "PackedEmbedder", lambda *_: models.embed)
     monkeypatch.setattr(offline, "load_evaluator", lambda *_: models.evaluator)
     (tmp_path / "faq.csv").write_text(f"Question,Answer\n{QUESTION},{ANSWER}\n")
@@ -169,3 +171,32 @@ def test_purge_and_stats():
     assert json.loads(run("stats", "--json").stdout)["entries"] == 1
     assert "Deleted 1" in run("purge", "--contains", "refund").stdout
     assert "Hit rate" in run("stats").stdout
+
+
+async def test_calibrate_applies_a_threshold_with_no_restart_or_says_what_it_lacks(gateway, tmp_path):
+    rows = [{"a": f"How do I open locker {n}?", "b": f"How can I open locker {n}?", "same": 1} for n in range(40)]
+    (tmp_path / "pairs.jsonl").write_text("\n".join(map(json.dumps, rows * 10)))
+
+    def calibrate(*arguments, exit_code=0):
+        return asyncio.to_thread(lambda: json.loads(run("calibrate", "--json", *arguments, exit_code=exit_code).stdout))
+
+    before = (await gateway.admin("GET", "/settings")).json()
+    assert (await calibrate(exit_code=1))["more_labels"] == 299
+    assert (await calibrate("pairs.jsonl", exit_code=1))["more_labels"] > 250
+    await calibrate("pairs.jsonl", "--max-wrong", 0.1, "--dry-run")
+    assert (await gateway.admin("GET", "/settings")).json() == before
+    found = await calibrate("pairs.jsonl", "--max-wrong", 0.1)
+    assert found["hits"] == 40 and found["bound"] <= 0.1
+    after = before | {"strict_score": found["threshold"], "max_wrong": 0.1}
+    assert (await gateway.admin("GET", "/settings")).json() == after != before
+
+
+async def test_audited_hits_calibrate_and_are_exported_as_pairs(start):
+    gateway = start(audit={"rate": 1})
+    for question in (QUESTION, *[REWORDED] * 30):
+        await gateway.ask(question)
+    for match in (await gateway.admin("GET", "/matches", kind="audit")).json()["matches"]:
+        await gateway.admin("POST", f"/matches/{match['id']}", {"correct": True})
+    assert "30 of the 30 pairs hit" in run("calibrate", "--max-wrong", 0.1).stdout
+    assert "30 pairs" in run("export", "--labels", "labels.parquet").stdout
+    assert read_pairs(["labels.parquet"])[0] == (QUESTION, REWORDED, True, "audit")

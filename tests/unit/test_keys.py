@@ -79,7 +79,7 @@ def test_any_body_is_read_or_refused_with_a_4xx(fields):
 
 
 def test_stored_hashes_do_not_change():
-    assert exchange(chat_body("Hello", temperature=0)).query.key.hex() == "1fe5cf4d073e098c0fe9cd224b0e2e87"
+    assert exchange(chat_body("Hello", temperature=0)).query.key.hex() == "9feaa421a44e3e28048a2cf0ba1c3208"
     assert warm_scope(None, "", None, "").hex() == "4189c4df8d404b5678946b05c35cf710"
 
 

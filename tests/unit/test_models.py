@@ -3,12 +3,12 @@ import json
 import numpy as np
 import pytest
 
-from deployments.model_choice import plan_matching
+from deployments.matching_plan import plan_matching
+from deployments.options import DEFAULT_EMBEDDER
 from models import onnx_graph
-from models.embedder import POOLINGS, EmbeddingModel, LocalEmbedder
+from models.embedder import EmbeddingModel, LocalEmbedder
 from models.errors import ModelError
 from models.runners import Hardware
-from models.torch_runner import TorchRunner
 from models.training.families import DATA
 from models.verifier import SHIPPED, AlbertVerifier
 from paracache.settings import Settings
@@ -28,7 +28,7 @@ def test_the_verifier_is_an_albert_of_at_most_25_mb():
 
 
 def test_the_served_verifier_agrees_with_the_trained_one(models):
-    trained = AlbertVerifier(SHIPPED, Hardware(), TorchRunner(SHIPPED, None, Hardware()))
+    trained = AlbertVerifier(SHIPPED, Hardware(), in_torch=True)
     thresholds = [models.plan.thresholds[mode].score for mode in ("strict", "broad")]
     served, exact = (readable(verifier.predict(PAIRS)) >= thresholds for verifier in (models.evaluator, trained))
     assert 0 < exact.mean() < 1
@@ -49,9 +49,7 @@ def test_processors_without_vnni_get_the_same_scores(models, monkeypatch):
 
 
 def test_the_int8_embedder_agrees_with_torch(models):
-    model = EmbeddingModel(Settings().embedder.model)
-    exact = LocalEmbedder(model, Hardware())
-    exact._runner = TorchRunner(model.folder, POOLINGS["mean"], Hardware())
+    exact = LocalEmbedder(EmbeddingModel(DEFAULT_EMBEDDER, runtime="torch"), Hardware())
     texts = [a for a, _ in PAIRS[:40]]
     assert (unpack_vectors(models.embed(texts)) * np.stack(exact.encode(texts))).sum(axis=1).min() > 0.99
 

@@ -9,6 +9,7 @@ from sqlalchemy import func, select, text
 from pipeline.entries import Alias, Verdict
 from pipeline.errors import ParacacheError, RequestError
 from pipeline.keys import digest
+from pipeline.oversight.statistics import statistics
 from pipeline.store import capacity, leases, schema
 from pipeline.store.capacity import Capacity
 from pipeline.store.counters import read_sizes
@@ -64,7 +65,7 @@ async def test_an_entry_comes_back_whole(database):
 async def test_replacing_an_entry_takes_its_aliases_tags_and_vector_and_never_reuses_its_id(database):
     (old,) = put_vectors(database, unit_vectors(1), tags=("a",))
     with transaction(database) as changes:
-        changes.add_aliases([Alias(digest("alias"), old, "v", Verdict(0.9, 0.9, 0.9))])
+        changes.add_aliases([Alias(digest("alias"), old, "v", digest("pairing"), Verdict(0.9, 0.9, 0.9))])
     assert (await Reader(database).by_alias(digest("alias")))[0].id == old
     assert list(await Reader(database).searchable([digest("empty"), SCOPE])) == [SCOPE]
     (new,) = put(database, new_entry("q0"))
@@ -128,7 +129,9 @@ def test_churn_leaves_no_table_growing(database, monkeypatch):
     for turn in range(20):
         with transaction(database) as changes:
             ids = changes.put([new_entry(f"{turn}-{n}", vector) for n, vector in enumerate(unit_vectors(50))])
-            changes.add_aliases([Alias(digest(turn, n), ids[-1], "v", Verdict(1, 1, 1)) for n in range(80)])
+            changes.add_aliases(
+                [Alias(digest(turn, n), ids[-1], "v", digest("pairing"), Verdict(1, 1, 1)) for n in range(80)]
+            )
             capacity.evict(changes, Capacity(max_entries=50), ids[0] - 1)
             capacity.prune(changes, Capacity(max_entries=50))
     assert [count(database, table) for table in (schema.entries, schema.vectors, schema.aliases)] == [50, 50, 50]
@@ -158,4 +161,4 @@ def test_selection(database):
     assert questions(database, tenant="other", namespace="") == ["theirs"]
     with pytest.raises(RequestError, match="condition"):
         Management(database).purge(Selection(), None, everything=False, dry_run=False)
-    assert Management(database).stats()["entries"] == 3
+    assert statistics(database)["entries"] == 3

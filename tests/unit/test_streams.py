@@ -12,7 +12,7 @@ from pipeline.protocols.chat import ChatAdapter
 from pipeline.protocols.chat_stream import ChatAssembler, replay
 from pipeline.protocols.sse import EventParser
 from tests.support.server import chat_body
-from tests.support.upstream import USAGE, sse
+from tests.support.wire_formats import USAGE, sse
 from tests.unit.test_keys import values
 
 text = st.text(min_size=1, max_size=30)
