@@ -8,7 +8,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 from matplotlib import pyplot
-from scipy.cluster.hierarchy import DisjointSet  # type: ignore[import-untyped]
+from scipy.cluster.hierarchy import DisjointSet
 
 from benchmarks.common import LOOK_ONLY, Client, arguments, fresh, quora_keys, warm
 from benchmarks.peers import default_peer, tuned_peer

@@ -1,12 +1,15 @@
 """GPTCache from PyPI, called in process, with SQLite and FAISS."""
 
 import hashlib
+import multiprocessing
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import faiss
 import numpy as np
 import torch
 from gptcache import Cache, Config
@@ -118,3 +121,38 @@ def milliseconds(get: Callable[[str], object], questions: Sequence[str]) -> list
         get(question)
         times.append(1000 * (time.perf_counter() - started))
     return times
+
+
+_get_here: Callable[[str], object]
+
+
+def _start_worker(work: Path, keys: Sequence[str]) -> None:
+    global _get_here
+    torch.set_num_threads(1)
+    faiss.omp_set_num_threads(1)
+    peer = tuned_peer(work)
+    _get_here = peer.getter(keys, peer.model.encode)
+
+
+def _rate_here(questions: Sequence[str]) -> float:
+    return 1000 * len(questions) / sum(milliseconds(_get_here, questions))
+
+
+class TwoProcesses:
+    """Tuned GPTCache twice over, on one thread each."""
+
+    def __init__(self, work: Path, keys: Sequence[str]) -> None:
+        spawn = multiprocessing.get_context("spawn")
+        self._workers = [ProcessPoolExecutor(1, spawn, _start_worker, (work, keys)) for _ in range(2)]
+        self.rate(keys[:10])
+
+    def __enter__(self) -> "TwoProcesses":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for worker in self._workers:
+            worker.shutdown()
+
+    def rate(self, questions: Sequence[str]) -> float:
+        running = [worker.submit(_rate_here, questions) for worker in self._workers]
+        return sum(rate.result() for rate in running)

@@ -1,6 +1,8 @@
 """Hits and misses over HTTP at 24,120 entries, beside GPTCache and an empty Serve handler."""
 
 import re
+import statistics
+import time
 from pathlib import Path
 from typing import Any
 
@@ -21,25 +23,58 @@ from benchmarks.common import (
     unseen_partners,
     warm,
 )
-from benchmarks.peers import default_peer, milliseconds, tuned_peer
+from benchmarks.oversight_cost import oversight_seconds
+from benchmarks.peers import TwoProcesses, default_peer, milliseconds, tuned_peer
 from models.training.examples import read_rows
+from pipeline.store.transaction import pages
 from tests.support.server import ROOT, Server, chat_body, eventually, user
 from tests.support.upstream import Upstream
 
 QUERIES = 600
-LOAD_SECONDS = 8
+LOAD_SECONDS = 7
+ROUNDS = 3
 
 
-def exact_hits(server: Any) -> None:
+def exact_hits(server: Any) -> float:
+    """Gives the seconds of a gateway's time that one takes."""
     client, questions = Client(server.url), [f"Describe item {number}" for number in range(200)]
     for question in questions:
         client.ask(question, user="exact")
-    bodies = [chat_body(question, user="exact") for question in questions]
-    ours, empty = ([client.post(path, body) for body in bodies * 5] for path in (CHAT, "/empty"))
+    bodies, paths = [chat_body(question, user="exact") for question in questions], (CHAT, "/empty")
+    ours, empty = zip(*([client.post(path, body) for path in paths] for body in bodies * 5), strict=True)
     assert {reply.outcome for reply in ours} == {"exact"}
-    (rate, _), (empty_rate, _) = (under_load(server.url + path, bodies, {}, LOAD_SECONDS) for path in (CHAT, "/empty"))
+    rounds = [[under_load(server.url + path, bodies, {}, 2)[0] for path in paths] for _ in range(3 * ROUNDS)]
+    rate, empty_rate = map(statistics.mean, zip(*rounds, strict=True))
     report("Exact hit, p50", f"{p50(r.ms for r in ours):.2f} ms; empty handler {p50(r.ms for r in empty):.2f} ms")
     report("Exact hits a second", f"{rate:,.0f}; empty handler {empty_rate:,.0f}; {rate / empty_rate:.0%}")
+    return float(1 / rate)
+
+
+def semantic_hits(server: Any, keys: list[str], partners: list[str], work: Path) -> None:
+    """The machine's speed drifts, so each contestant gets short turns."""
+    default, tuned = default_peer(work), tuned_peer(work)
+    slow, quick = default.getter(keys, default.padded_onnx()), tuned.getter(keys, tuned.model.encode)
+    hits, slow_ms, quick_ms = [], [], []
+    for turn in pages(partners, 20):
+        hits += hit_times(server.url, turn)
+        quick_ms += milliseconds(quick, turn)
+        slow_ms += milliseconds(slow, turn[:2])
+        time.sleep(0.2)  # until the peers' threads have stopped spinning
+    report("First-time semantic hit, p50 and p99", f"{p50(hits):.1f} ms, {p99(hits):.1f} ms")
+    report("GPTCache default, p50", f"{p50(slow_ms):.0f} ms; {p50(slow_ms) / p50(hits):.1f} times ours")
+    report("GPTCache tuned, p50", f"{p50(quick_ms):.1f} ms; {p50(quick_ms) / p50(hits):.2f} times ours")
+    before, rounds = cpu_seconds(server), []
+    with TwoProcesses(work, keys) as two:
+        for _ in range(ROUNDS):
+            rate, share = under_load(server.url + CHAT, list(map(chat_body, partners)), LOOK_ONLY, LOAD_SECONDS)
+            alone = 1000 / statistics.mean(milliseconds(quick, partners[:250]))
+            rounds.append((rate, share, alone, two.rate(partners[:200])))
+    rate, share, alone, paired = map(statistics.mean, zip(*rounds, strict=True))
+    report("Semantic look-ups a second, 32 clients", f"{rate:.0f}")
+    report("GPTCache tuned", f"{alone:.0f}; ours is {rate / alone:.1f} times that")
+    report("GPTCache tuned, as two processes", f"{paired:.0f}; ours is {rate / paired:.1f} times that")
+    report_cpu(server, "one of those look-ups", before, rate * LOAD_SECONDS * ROUNDS)
+    report("Hit rate idle, and under that load", f"{len(hits) / len(partners):.0%}, {share:.0%}")
 
 
 def misses(server: Any, upstream: Any, questions: list[str]) -> None:
@@ -49,8 +84,8 @@ def misses(server: Any, upstream: Any, questions: list[str]) -> None:
             through.ask(text, {"X-Cache-Namespace": str(n)} if headers is None else {}, stream=True)
             for n, text in enumerate(questions)
         ]
-        ours = p50(reply.first_byte_ms for reply in replies if reply.outcome not in ("exact", "semantic"))
-        added = ours - p50(direct.ask(text, stream=True).first_byte_ms for text in questions)
+        missed = [reply.first_byte_ms for reply in replies if reply.outcome not in ("exact", "semantic")]
+        added = p50(missed) - p50(direct.ask(text, stream=True).first_byte_ms for text in questions)
         report(f"Delay added to a miss's first token, {name}, p50", f"{added:.1f} ms")
     before = cpu_seconds(server)
     for number, text in enumerate(questions):
@@ -94,11 +129,6 @@ def report_cpu(server: Any, name: str, before: dict[str, float], requests: float
 def main() -> None:
     options = arguments(__doc__).parse_args()
     keys, partners, upstream = quora_keys(options.data), unseen_partners(options.data)[:QUERIES], Upstream()
-    default, tuned = default_peer(options.work), tuned_peer(options.work)
-    default_ms = p50(milliseconds(default.getter(keys, default.padded_onnx()), partners[:40]))
-    tuned_times = milliseconds(tuned.getter(keys, tuned.model.encode), partners)
-    tuned_ms, tuned_rate = p50(tuned_times), 1000 * len(tuned_times) / sum(tuned_times)
-
     server = Server(fresh(options.work / "speed"), upstream.url, env={"PYTHONPATH": ROOT})
     server.config["applications"].append(
         {"name": "empty", "import_path": "benchmarks.empty_app:app", "route_prefix": "/empty"}
@@ -108,22 +138,12 @@ def main() -> None:
         eventually(lambda: server.http.get("/empty").text == "ok", seconds=60)
         hit_times(server.url, keys[:20] + partners[-50:])
         family = [psutil.Process(server.process.pid), *psutil.Process(server.process.pid).children(recursive=True)]
-        report(
-            "Memory of all processes (PSS)", f"{sum(process.memory_full_info().pss for process in family) / 1e9:.2f} GB"
-        )
-        hits = hit_times(server.url, partners)
-        report("First-time semantic hit, p50 and p99", f"{p50(hits):.1f} ms, {p99(hits):.1f} ms")
-        report("GPTCache default, p50", f"{default_ms:.0f} ms; {default_ms / p50(hits):.1f} times ours")
-        report("GPTCache tuned, p50", f"{tuned_ms:.1f} ms; {tuned_ms / p50(hits):.2f} times ours")
-        before = cpu_seconds(server)
-        rate, share = under_load(server.url + CHAT, list(map(chat_body, partners)), LOOK_ONLY, LOAD_SECONDS)
-        report(
-            "Semantic look-ups a second, 32 clients",
-            f"{rate:.0f}; GPTCache tuned {tuned_rate:.0f}; {rate / tuned_rate:.1f} times",
-        )
-        report_cpu(server, "one of those look-ups", before, rate * LOAD_SECONDS)
-        report("Hit rate idle, and under that load", f"{len(hits) / len(partners):.0%}, {share:.0%}")
-        exact_hits(server)
+        pss = sum(process.memory_full_info().pss for process in family)
+        report("Memory of all processes (PSS), with the empty handler", f"{pss / 1e9:.2f} GB")
+        semantic_hits(server, keys, partners, options.work)
+        cost = exact_hits(server)
+        for match, seconds in oversight_seconds(fresh(options.work / "oversight")).items():
+            report(f"Oversight's cost on {match}", f"{1e6 * seconds:.0f} µs; {seconds / cost:.1%} of an exact hit's")
         misses(server, upstream, [row["text"] for row in read_rows(options.data, "nq_open/test")[:200]])
         large_requests(server)
 

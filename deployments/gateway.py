@@ -1,5 +1,6 @@
 """The Gateway deployment."""
 
+import gc
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,7 +16,11 @@ from pipeline.api import Api
 from pipeline.policy import Policy
 from pipeline.service import Service, Stages
 from pipeline.store.capacity import Capacity
+from pipeline.tasks import detach, repeat
 from pipeline.upstreams import Upstream
+
+COUNT_REPLICAS_SECONDS = 5
+YOUNG_OBJECTS = 20_000  # the usual 700 is less than the requests in flight hold, so each would be scanned
 
 
 @dataclass(frozen=True)
@@ -37,11 +42,13 @@ class Gateway:
     ) -> None:
         environment, deadline = Environment(), plan.policy.stage_deadline_seconds
         models = plan.matching
-        evaluate = evaluator and RemoteStage("evaluator", [evaluator], plan.evaluator, models.evaluator)
+        embed = RemoteStage("embedder", [embedder], plan.embedder, models.embedder, deadline)
+        search = RemoteShards("search", shards, plan.search, models.embedder, deadline)
+        evaluate = evaluator and RemoteStage("evaluator", [evaluator], plan.evaluator, models.evaluator, deadline)
         stages = Stages(
-            embed=RemoteStage("embedder", [embedder], plan.embedder, models.embedder).batcher(deadline),
-            search=RemoteShards("search", shards, plan.search, models.embedder).batcher(deadline),
-            matcher=models.matcher(evaluate.batcher(deadline) if evaluate else None),
+            embed=embed.batcher,
+            search=search.batcher,
+            matcher=models.matcher(evaluate.batcher if evaluate else None),
             call_upstream=RemoteLLM(llm, plan.llm_timeout_seconds),
             judge=audit_judge(plan.policy.audit.judge, plan.upstreams),
         )
@@ -49,7 +56,15 @@ class Gateway:
         guards.load_tables(models.languages)
         await service.upkeep.read_settings()
         service.upkeep.start()
+        gc.set_threshold(YOUNG_OBJECTS)
         access, overview = environment.access(), ServeOverview([*filter(None, [embedder, *shards, evaluator, llm])])
+
+        async def fit_to_replicas() -> None:
+            replicas = await overview.replicas()
+            for stage in filter(None, (embed, search, evaluate)):
+                stage.fit(replicas)
+
+        detach(repeat("Counting replicas", fit_to_replicas, COUNT_REPLICAS_SECONDS))
         self._ingress = Ingress(
             access,
             Api(service, any(map(server_key, plan.upstreams))).handle,

@@ -2,8 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import AsyncGenerator, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any
 
 from ray import serve
@@ -18,35 +17,40 @@ from pipeline.stages import Neighbour
 from pipeline.tasks import describe, log
 
 Handle = DeploymentHandle[Any]
-CALLS_PER_REPLICA = 2  # one running and one ready, so that a replica never idles during a hop
+SPARE_LANES = 3  # the queue that they build at a replica is what makes its deployment scale further
 STATUS_SECONDS = 2
+PLAIN_PICKLE: dict[str, Any] = {"request_serialization": "pickle", "response_serialization": "pickle"}
 
 
-@dataclass
 class RemoteStage:
-    name: str
-    handles: Sequence[Handle]
-    options: StageOptions
-    model: str  # the fingerprint that the replica must have: during a rolling update it may have another
+    """One handle call carries all waiting requests, since a hop costs more than a look-up."""
 
-    def batcher(self, deadline_seconds: float) -> Batcher[Any, Any]:
-        """One handle call carries all waiting requests, since a hop costs more than a look-up."""
-        methods = [handle.run for handle in self.handles]
+    def __init__(
+        self, name: str, handles: Sequence[Handle], options: StageOptions, model: str, deadline_seconds: float
+    ) -> None:
+        self._deployment = handles[0].deployment_name
+        self._methods = [handle.options(method_name="run", **PLAIN_PICKLE) for handle in handles]
+        self._model = model  # during a rolling update, a replica may have another
+        self._deadline = deadline_seconds
+        self._calls_per_replica = math.ceil(options.target_ongoing_requests or 1)
+        lanes = self._calls_per_replica * options.min_replicas
+        self.batcher = Batcher(name, self._call, options.max_batch, lanes, options.max_waiting, SPARE_LANES)
 
-        async def call(items: list[Any]) -> Sequence[Any]:
-            responses: list[Any] = [method.remote(items, self.model) for method in methods]
-            try:
-                async with asyncio.timeout(deadline_seconds):  # a handle waits for ever when there is no replica
-                    results = [await response for response in responses]
-            except BaseException:
-                for response in responses:
-                    response.cancel()
-                raise
-            return self._merge(results)
+    def fit(self, replicas: Mapping[str, int]) -> None:
+        """More calls than replicas would only queue there, in smaller batches."""
+        if running := replicas.get(self._deployment):
+            self.batcher.lanes = self._calls_per_replica * running
 
-        calls = max(CALLS_PER_REPLICA, math.ceil(self.options.target_ongoing_requests or 0))
-        lanes = calls * (self.options.max_replicas or 1)
-        return Batcher(self.name, call, self.options.max_batch, lanes, self.options.max_waiting)
+    async def _call(self, items: list[Any]) -> Sequence[Any]:
+        responses: list[Any] = [method.remote(items, self._model) for method in self._methods]
+        try:
+            async with asyncio.timeout(self._deadline):  # a handle waits for ever when there is no replica
+                results = [await response for response in responses]
+        except BaseException:
+            for response in responses:
+                response.cancel()
+            raise
+        return self._merge(results)
 
     def _merge(self, results: list[Sequence[Any]]) -> Sequence[Any]:
         return results[0]
@@ -59,7 +63,7 @@ class RemoteShards(RemoteStage):
 
 class RemoteLLM:
     def __init__(self, handle: Handle, timeout_seconds: float) -> None:
-        self._run = handle.options(stream=True, method_name="run")
+        self._run = handle.options(stream=True, method_name="run", **PLAIN_PICKLE)
         self._timeout = timeout_seconds + STATUS_SECONDS  # the replica's own time-out has the better message
 
     async def __call__(self, call: UpstreamCall) -> AsyncGenerator[UpstreamHead | bytes, None]:

@@ -13,6 +13,8 @@ from deployments.options import Scaling
 Scaled = TypeVar("Scaled", bound=Scaling)
 MAX_THREADS = 4
 QUEUED_CALLS = 64
+# At its usual level, Serve builds an access record for every call, even where it then drops it.
+QUIET: dict[str, Any] = {"log_level": "WARNING", "enable_access_log": False}
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ def deployment(cluster: Cluster, implementation: Any, name: str, scaling: Scalin
         max_ongoing_requests=max_ongoing,
         max_queued_requests=QUEUED_CALLS,
         ray_actor_options={"num_cpus": scaling.cpus, "num_gpus": scaling.gpus, **placement},
+        logging_config=QUIET,
         health_check_period_s=2,
         health_check_timeout_s=10,
         graceful_shutdown_wait_loop_s=0.2,

@@ -1,6 +1,9 @@
 """The Embedder, Search and Evaluator deployments. Each call carries a batch that a gateway gathered."""
 
 import asyncio
+import ctypes
+import gc
+import platform
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -29,6 +32,13 @@ def assigned_hardware(threads: int) -> Hardware:
     return Hardware("cpu", threads)
 
 
+def _return_freed_memory() -> None:
+    """Building a model's graph takes several times its size, which glibc would keep."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def _require_same_model(own: str, expected: str) -> None:
     """A rolling update mixes old and new replicas. One model's vectors or scores must not pass for another's."""
     if own != expected:
@@ -37,6 +47,7 @@ def _require_same_model(own: str, expected: str) -> None:
 
 class ModelStage:
     def __init__(self, model: Callable[[list[Any]], Sequence[object]], fingerprint: str, options: ModelOptions) -> None:
+        _return_freed_memory()
         self._model = model
         self._fingerprint = fingerprint
         self._is_quick = options.kind in LOCAL_KINDS

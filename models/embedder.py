@@ -1,6 +1,7 @@
 """Sentence embeddings from a local sentence-transformers checkpoint."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from models.files import fingerprint, read_json
 from models.runners import SAMPLE_PAIRS, Floats, Hardware, Pooling, load_runner
 
 POOLINGS: dict[str, Pooling] = {
-    "mean": lambda length: np.full(length, 1 / length, np.float32),
+    "mean": cache(lambda length: np.full(length, 1 / length, np.float32)),
     "cls": lambda length: np.eye(1, length, 0, np.float32)[0],
     "lasttoken": lambda length: np.eye(1, length, length - 1, np.float32)[0],
 }

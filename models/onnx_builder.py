@@ -1,11 +1,12 @@
 """A small way to write an ONNX graph over token ids, and to open it."""
 
 from collections.abc import Sequence
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import onnxruntime
 from numpy.typing import NDArray
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import NodeProto, TensorProto, helper, numpy_helper, save_model
 
 CONTRIB = "com.microsoft"
 
@@ -43,8 +44,10 @@ class GraphBuilder:
             list(self._constants.values()),
         )
         opsets = [helper.make_opsetid("", 18), helper.make_opsetid(CONTRIB, 1)]
-        model = helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
         slower_than_its_parts = ["SkipLayerNormFusion"]
-        return onnxruntime.InferenceSession(
-            model, session_options(threads), ["CPUExecutionProvider"], disabled_optimizers=slower_than_its_parts
-        )
+        with TemporaryDirectory() as folder:  # a session made from bytes would keep them
+            save_model(model, file := f"{folder}/model.onnx")
+            return onnxruntime.InferenceSession(
+                file, session_options(threads), ["CPUExecutionProvider"], disabled_optimizers=slower_than_its_parts
+            )

@@ -135,7 +135,7 @@ class _Transformer(GraphBuilder):
         attended = self.node(
             "MultiHeadAttention",
             self._dense(asking, part["query"]),
-            self._dense(hidden, part["key"]),
+            self._multiply(hidden, part["key"]),  # its bias adds the same to each of a query's scores
             self._dense(hidden, part["value"]),
             domain=CONTRIB,
             num_heads=self._config["num_attention_heads"],
@@ -179,7 +179,10 @@ class _Transformer(GraphBuilder):
         if x not in self._quantised:  # query, key and value share one input
             smooth = self.node("Mul", x, self.constant(f"{name}.smoothing", included / smoothing))
             peak = self.node("ReduceMax", self.node("Abs", smooth), self.constant("last", np.array([-1])))
-            self._quantised[x] = self.node("QuantizeLinear", self.node("Div", smooth, peak), step, zero), peak
+            self._quantised[x] = (
+                self.node("QuantizeLinear", self.node("Mul", smooth, self.node("Reciprocal", peak)), step, zero),
+                peak,
+            )
         codes, peak = self._quantised[x]
         matrix = matrix * (included * smoothing)[:, None]
         scales = np.maximum(np.abs(matrix).max(axis=0), 1e-12) / 127

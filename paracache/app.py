@@ -26,7 +26,7 @@ Model = TypeVar("Model", bound=ModelOptions)
 # Together these leave at least a quarter of one card for a warm-up job.
 MODEL_GPU_SHARE = 0.25
 SEARCH_GPU_SHARE = 0.2
-BATCHES_PER_REPLICA = 1.5
+BATCHES_PER_REPLICA = 0.8  # so a replica is added once those that run are busy four fifths of the time
 MAX_BATCHES_PER_REPLICA = 16
 REQUESTS_PER_REPLICA = 128
 SPARE_SLOTS = 1024  # so that our own 429 comes before Serve's, which is not OpenAI-shaped

@@ -64,7 +64,7 @@ class Access:
         self._admin_key = admin_key
 
     def caller(self, headers: Mapping[str, str]) -> Caller:
-        credentials = {name: headers[name] for name in KEY_HEADERS if name in headers and _bare(headers[name])}
+        credentials = {name: headers[name] for name in headers.keys() & KEY_HEADERS if _bare(headers[name])}
         identity = tenant_of(*set(map(_bare, credentials.values()))) if credentials else ANONYMOUS
         if not self._tenants:
             _refuse_foreign_origin(headers)

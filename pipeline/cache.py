@@ -46,11 +46,11 @@ class Cache:
         policy: Policy,
     ) -> None:
         self.matcher = matcher
-        self._by_key = deadlines.watch("store", reader.by_key)
-        self._by_alias = deadlines.watch("store", reader.by_alias)
-        self._by_id = deadlines.watch("store", reader.by_id)
-        self._searchable = deadlines.watch("store", reader.searchable)
-        self._is_rejected = deadlines.watch("store", reader.is_rejected)
+        self._by_key = deadlines.watch("store", reader.by_key, reader.can_wait)
+        self._by_alias = deadlines.watch("store", reader.by_alias, reader.can_wait)
+        self._by_id = deadlines.watch("store", reader.by_id, reader.can_wait)
+        self._searchable = deadlines.watch("store", reader.searchable, reader.can_wait)
+        self._is_rejected = deadlines.watch("store", reader.is_rejected, reader.can_wait)
         self._writer = writer
         self._embed = embed
         self._search = search

@@ -20,12 +20,16 @@ class Deadlines:
         self._count = count
         self._logged_at: dict[str, float] = {}
 
-    def watch(self, stage: str, call: Callable[Arguments, Awaitable[Result]]) -> Callable[Arguments, Awaitable[Result]]:
-        """`call`, raising nothing but StageError."""
+    def watch(
+        self, stage: str, call: Callable[Arguments, Awaitable[Result]], can_wait: bool = True
+    ) -> Callable[Arguments, Awaitable[Result]]:
+        """`call`, raising nothing but StageError. One that never yields to the loop is spared a timer."""
 
         async def watched(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
             started = time.perf_counter()
             try:
+                if not can_wait:
+                    return await call(*args, **kwargs)
                 async with asyncio.timeout(self._seconds):
                     return await call(*args, **kwargs)
             except Exception as error:

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 
 import orjson
@@ -62,10 +62,10 @@ class Query:
     plain: PlainRequest | None = None
     exact_only: bool = False
     stateful: bool = False
+    key: bytes = field(init=False)
 
-    @property
-    def key(self) -> bytes:
-        return entry_key(self.scope, self.question)
+    def __post_init__(self) -> None:
+        self.key = entry_key(self.scope, self.question)
 
     def warm_scopes(self) -> Iterator[bytes]:
         """The scopes of warmed entries that apply, the most specific first."""

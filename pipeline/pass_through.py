@@ -13,7 +13,7 @@ from pipeline.cache import Miss
 from pipeline.errors import RequestError
 from pipeline.exchange import shared_account_error
 from pipeline.http import JSON, Reply, Request
-from pipeline.protocols.base import MALFORMED, Json, json_object
+from pipeline.protocols.base import MALFORMED, Json, json_object, required_model
 from pipeline.protocols.references import outside_references
 from pipeline.protocols.responses import reads_account_state, upstream_ids
 from pipeline.proxy import Proxy
@@ -53,8 +53,8 @@ class PassThrough:
             await self.chains.require_own([response[1]] if response else _ids_used(request, body), caller)
         anthropic = "anthropic-version" in request.headers
         upstream = DEFAULT_ANTHROPIC if anthropic else DEFAULT
-        if isinstance(body.get("model"), str):
-            upstream = self.proxy.router.upstream_for(body["model"], "anthropic" if anthropic else "openai")
+        if body.get("model"):
+            upstream = self.proxy.router.upstream_for(required_model(body), "anthropic" if anthropic else "openai")
         if (request.method, request.path, anthropic) == ("GET", "/models", False):
             return await self._models(request, caller)
         reply = await forward(self.proxy.call_upstream, self.proxy.router.call(upstream, request, caller))

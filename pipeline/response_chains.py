@@ -31,8 +31,8 @@ RENEW_SECONDS = 24 * 3600
 class ResponseChains:
     def __init__(self, proxy: Proxy, reader: Reader, writer: Writer, deadlines: Deadlines) -> None:
         self._proxy = proxy
-        self._times = deadlines.watch("store", reader.response_times)
-        self._history = deadlines.watch("store", reader.history)
+        self._times = deadlines.watch("store", reader.response_times, reader.can_wait)
+        self._history = deadlines.watch("store", reader.history, reader.can_wait)
         self._write = deadlines.watch("store", writer.write)
 
     async def create(self, request: Request, caller: Caller) -> Reply:

@@ -48,7 +48,7 @@ class Upkeep:
 
     def start(self) -> None:
         for name, chore, seconds in (
-            ("Saving counters", self._writer.flush, 0.25),
+            ("Saving counters", self._writer.flush, 0.5),
             ("Reading live settings", self.read_settings, 0.5),
             ("Renewing leases", self._leases.renew, LEASE_SECONDS / 3),
             ("Sweeping the store", self.sweep, 2.0),

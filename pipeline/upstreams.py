@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache, partial
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -61,16 +62,17 @@ def route(upstreams: Sequence[Upstream], model: str, api: str = "openai") -> Ups
 class Router:
     def __init__(self, upstreams: Sequence[Upstream], extra_headers: Sequence[str]) -> None:
         self.upstreams = upstreams
+        self._route = lru_cache(maxsize=256)(partial(route, upstreams))
         self._with_own_key = {upstream.name for upstream in upstreams if not upstream.takes_callers_key}
         self._scoped = (*SCOPED_HEADERS, *(name.lower() for name in extra_headers))
 
     def upstream_for(self, model: str, api: str) -> str:
         if model == LOCAL:
             return LOCAL
-        return route(self.upstreams, model, api).name
+        return self._route(model, api).name
 
     def scoped_headers(self, headers: Mapping[str, str]) -> dict[str, str]:
-        return {name: headers[name] for name in self._scoped if name in headers}
+        return {name: headers[name] for name in headers.keys() & self._scoped}
 
     def call(self, upstream: str, request: Request, caller: Caller) -> UpstreamCall:
         headers = {

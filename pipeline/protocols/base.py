@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
+from types import NoneType
 from typing import Any, NamedTuple
 
 import orjson
@@ -14,6 +15,7 @@ from pipeline.protocols.sse import EventParser, event
 Json = dict[str, Any]
 # What reading a reply of an unexpected shape can raise. Such a reply is passed on, and not stored.
 MALFORMED = (KeyError, IndexError, TypeError, AttributeError, ValueError, RecursionError)
+MAX_MODEL_CHARACTERS = 2048
 ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
@@ -34,7 +36,7 @@ class Parsed:
     @property
     def temperature(self) -> float:
         given = self.body.get("temperature")
-        return given if isinstance(given, int | float) else 1  # every API's default
+        return given if isinstance(given, (int, float)) else 1  # every API's default
 
 
 class Assessment(NamedTuple):
@@ -132,13 +134,14 @@ def json_object(raw: bytes) -> Json:
 
 def required_model(body: Json) -> str:
     model = body.get("model")
-    if not isinstance(model, str) or not model:
-        raise RequestError("`model` is required, and must be a string.", param="model")
+    if not isinstance(model, str) or not 0 < len(model) <= MAX_MODEL_CHARACTERS:
+        message = f"`model` is required, and must be a string of at most {MAX_MODEL_CHARACTERS:,} characters."
+        raise RequestError(message, param="model")
     return model
 
 
 def wants_stream(body: Json) -> bool:
-    if not isinstance(body.get("stream"), bool | None):
+    if not isinstance(body.get("stream"), (bool, NoneType)):
         raise RequestError("`stream` must be true or false.", param="stream")
     return bool(body.get("stream"))
 
@@ -157,4 +160,5 @@ def token_counts(answer: Json, *names: str) -> list[int]:
 
 
 def has_only(body: Json, allowed: Collection[str], as_if_absent: Mapping[str, object]) -> bool:
-    return all(name in allowed or value in (None, as_if_absent.get(name)) for name, value in body.items())
+    others = body.keys() - allowed
+    return not others or all(body[name] in (None, as_if_absent.get(name)) for name in others)

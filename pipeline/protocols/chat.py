@@ -28,7 +28,7 @@ SAMPLING = frozenset("temperature top_p top_k seed frequency_penalty presence_pe
 OUTSIDE_CONTEXT = NO_EFFECT | {*END_USER, "messages", "store", "prediction"}
 ALLOWED_WHEN_PLAIN = OUTSIDE_CONTEXT | SAMPLING | {"model", "stop", "max_tokens", "max_completion_tokens"}
 AS_IF_ABSENT = {"n": 1, "logprobs": False, "tools": [], "response_format": {"type": "text"}, "modalities": ["text"]}
-STATEFUL = ("web_search_options", "audio", "moderation")
+STATEFUL = frozenset({"web_search_options", "audio", "moderation"})
 COMPLETE = ("stop", "length", "tool_calls", "function_call")
 NO_USAGE = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
 
@@ -39,14 +39,14 @@ class ChatAdapter(Adapter):
     def parse(self, body: Json) -> Parsed:
         model, stream = required_model(body), wants_stream(body)
         conversation = Conversation(body.get("messages"), "messages")
-        outside = outside_references(conversation.attachments(), body.get("tools"))
+        outside = outside_references(conversation.attachments, body.get("tools"))
         reads_state = outside.upstream_state or any(message.get("audio") for message in conversation.messages)
         return Parsed(
             body,
             model,
             conversation.question,
             context=(without(body, OUTSIDE_CONTEXT), conversation.context),
-            end_user=[body.get(name) for name in END_USER],
+            end_user=[*map(body.get, END_USER)],
             stream=stream,
             wire_form=(stream, chat_stream.wants_usage(body)),
             plain=_plain(body, conversation),
@@ -95,7 +95,7 @@ def new_envelope(model: str) -> Json:
 def _is_stateful(body: Json) -> bool:
     return (
         bool(body.get("store"))
-        or any(body.get(name) is not None for name in STATEFUL)
+        or any(body[name] is not None for name in body.keys() & STATEFUL)
         or body.get("modalities") not in (None, ["text"])
     )
 

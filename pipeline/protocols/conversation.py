@@ -16,45 +16,46 @@ class Conversation:
         if not isinstance(messages, list) or not messages:
             raise RequestError(f"`{field}` is required, and must be a list that is not empty.", param=field)
         self._text_type = text_type
-        self.messages = [self._normal(message, f"{field}[{at}]") for at, message in enumerate(messages)]
+        self.messages = [self._normal(message, field, at) for at, message in enumerate(messages)]
+        self.attachments = [part for part in self.parts() if not self._is_text(part)]
         last = self.messages[-1]
         parts = last.get("content") or [] if last.get("role") == "user" else []
-        self.question = "\n\n".join(part["text"] for part in parts if self._is_text(part))
+        texts = [part for part in parts if self._is_text(part)] if self.attachments else parts
+        self.question = "\n\n".join([part["text"] for part in texts])
         self.context = self.messages
         if self.question:
-            blanked = [{**part, "text": None} if self._is_text(part) else part for part in parts]
+            blanked = [{**part, "text": None} if texts is parts or self._is_text(part) else part for part in parts]
             self.context = [*self.messages[:-1], {**last, "content": blanked}]
 
     def parts(self) -> Iterator[Json]:
         for message in self.messages:
             yield from message.get("content") or ()
 
-    def attachments(self) -> list[Json]:
-        return [part for part in self.parts() if not self._is_text(part)]
-
     def system_turns(self, system: object) -> list[Json]:
         """A system prompt that its API keeps apart from the messages, as one of them."""
-        return [self._normal({"role": "system", "content": system}, "system")] if system else []
+        return [self._normal({"role": "system", "content": system}, "system", 0)] if system else []
 
     def plain(self, system: object, stops: object, max_tokens: object) -> PlainRequest | None:
         """The request as warmed entries see it, if it is one turn of text after at most a system prompt."""
-        *before, _ = turns = [*self.system_turns(system), *self.messages]
-        if not self.question or len(before) > 1 or any(turn.get("role") not in SYSTEM_ROLES for turn in before):
+        if not self.question or self.attachments or len(self.messages) + bool(system) > 2:
             return None
-        if not all(self._is_text(part) for turn in turns for part in turn.get("content") or ()):
-            return None
+        text = ""
+        for turn in self.system_turns(system) or self.messages[:-1]:
+            parts = turn.get("content") or ()
+            if turn.get("role") not in SYSTEM_ROLES or not all(map(self._is_text, parts)):
+                return None
+            text = "\n\n".join(part["text"] for part in parts)
         stop_list = [stops] if isinstance(stops, str) else stops or []
-        if not isinstance(stop_list, list) or not isinstance(max_tokens, int | None):
+        if not isinstance(stop_list, list) or not (max_tokens is None or isinstance(max_tokens, int)):
             return None
-        text = "\n\n".join(part["text"] for turn in before for part in turn.get("content") or ())
         return PlainRequest(text.strip(), tuple(map(str, stop_list)), max_tokens)
 
     def _is_text(self, part: Json) -> bool:
         return part.get("type") == self._text_type and isinstance(part.get("text"), str)
 
-    def _normal(self, message: Any, place: str) -> Json:
+    def _normal(self, message: Any, field: str, at: int) -> Json:
         if not isinstance(message, dict) or not isinstance(message.get("role") or message.get("type"), str):
-            raise RequestError(f"`{place}` must be an object with a `role`.", param=place)
+            raise RequestError(f"`{field}[{at}]` must be an object with a `role`.", param=f"{field}[{at}]")
         content = message.get("content")
         if isinstance(content, str):
             return {**message, "content": [{"type": self._text_type, "text": content}]}
@@ -63,7 +64,8 @@ class Conversation:
             return {**message, "content": parts}
         if content is None and message.get("role") != "user":
             return message
-        raise RequestError(f"`{place}.content` must be a string or a list of parts.", param=f"{place}.content")
+        place = f"{field}[{at}].content"
+        raise RequestError(f"`{place}` must be a string or a list of parts.", param=place)
 
 
 def field_of(value: object, name: str) -> Any:

@@ -41,7 +41,7 @@ class MessagesAdapter(Adapter):
     def parse(self, body: Json) -> Parsed:
         model, stream, system = required_model(body), wants_stream(body), body.get("system")
         conversation = Conversation(body.get("messages"), "messages")
-        outside = outside_references(conversation.attachments(), body.get("tools"))
+        outside = outside_references(conversation.attachments, body.get("tools"))
         reads_state = outside.upstream_state or bool(body.get("container"))
         plain = has_only(body, ALLOWED_WHEN_PLAIN, AS_IF_ABSENT)
         return Parsed(

@@ -11,7 +11,12 @@ class References(NamedTuple):
     upstream_state: bool  # it names something that belongs to the upstream account
 
 
+NONE = References(False, False)
+
+
 def outside_references(parts: object, tools: object = None) -> References:
+    if not (parts or tools):
+        return NONE
     listed = tools if isinstance(tools, list) else []
     hosted = [tool for tool in listed if isinstance(tool, dict) and tool.get("type") not in OWN_TOOLS]
     remote = state = False

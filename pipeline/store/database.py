@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sqlite3
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -62,6 +63,7 @@ class Database:
             event.listen(self._writer, "connect", _tune_sqlite)
             # Take the write lock first: a reader that upgrades later fails at once instead of waiting.
             event.listen(self._writer, "begin", lambda connection: connection.exec_driver_sql("BEGIN IMMEDIATE"))
+        self._per_thread = threading.local()
         self._threads = ThreadPoolExecutor(READ_THREADS, "store-read")
         try:
             self._upgrade()
@@ -83,17 +85,13 @@ class Database:
 
         def run(values: Mapping[str, object]) -> list[tuple[Any, ...]]:
             bound = {**constants, **values}
-            connection = self._reader.raw_connection()
             try:
-                cursor = connection.cursor()
+                cursor = self._cursor()
                 cursor.execute(sql, bound if order is None else [bound[name] for name in order])
                 return list(cursor.fetchall())
             except Exception:
-                connection.invalidate()
-                self._reader.dispose()  # after a restart of the database, the other idle connections are dead too
+                self._drop_cursors()  # after a restart of the database, the other connections are dead too
                 raise
-            finally:
-                connection.close()
 
         return run
 
@@ -107,8 +105,21 @@ class Database:
 
     def close(self) -> None:
         self._threads.shutdown()
-        self._reader.dispose()
+        self._drop_cursors()
         self._writer.dispose()
+
+    def _cursor(self) -> Any:
+        """Each thread keeps a connection, as taking one from the pool costs as much as a point read."""
+        own = self._per_thread
+        if not hasattr(own, "cursor"):
+            own.connection = self._reader.raw_connection()
+            own.connection.detach()
+            own.cursor = own.connection.cursor()
+        return own.cursor
+
+    def _drop_cursors(self) -> None:
+        self._per_thread = threading.local()
+        self._reader.dispose()
 
     def _upgrade(self) -> None:
         with self._migration_lock() as connection:

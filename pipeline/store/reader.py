@@ -14,12 +14,13 @@ from pipeline.store.transaction import pages
 # Each number of values is a query to compile, so larger numbers are rounded up and the rest filled with NULL.
 EXACT_SLOTS = 16
 MOST_SLOTS = 256
+SLOT_NAMES = [f"v{slot}" for slot in range(MOST_SLOTS)]
 ENTRY = select(*(entries.c[name] for name in Entry._fields))
 Prepared = Callable[[Mapping[str, object]], list[tuple[Any, ...]]]
 
 
 def _slots(count: int) -> list[ColumnElement[Any]]:
-    return [bindparam(f"v{slot}", None) for slot in range(count)]
+    return [bindparam(name, None) for name in SLOT_NAMES[:count]]
 
 
 def _by_key(count: int) -> Select[Any]:
@@ -62,6 +63,7 @@ def _history(count: int) -> Select[Any]:
 
 class Reader:
     def __init__(self, database: Database) -> None:
+        self.can_wait = not database.file
         self._database = database
         self._prepared: Callable[..., Prepared] = cache(lambda query, count: database.prepare(query(count)))
 
@@ -96,9 +98,9 @@ class Reader:
         return next((history for (history,) in await self._rows(_history, [key])), None)
 
     async def _rows(self, query: Callable[[int], Select[Any]], values: Sequence[object]) -> list[tuple[Any, ...]]:
-        rows = []
-        for page in pages(values, MOST_SLOTS):
-            slots = len(page) if len(page) <= EXACT_SLOTS else 1 << (len(page) - 1).bit_length()
-            bound = {f"v{slot}": value for slot, value in enumerate(page)}
-            rows += await self._database.quick(self._prepared(query, slots), bound)
-        return rows
+        if (count := len(values)) > MOST_SLOTS:
+            return [row for page in pages(values, MOST_SLOTS) for row in await self._rows(query, page)]
+        if not count:
+            return []
+        slots = count if count <= EXACT_SLOTS else 1 << (count - 1).bit_length()
+        return await self._database.quick(self._prepared(query, slots), dict(zip(SLOT_NAMES, values, strict=False)))

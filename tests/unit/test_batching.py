@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from pipeline.batching import Batcher
+from pipeline.batching import PATIENCE_SECONDS, Batcher
 from pipeline.errors import OverloadedError
 
 
@@ -45,3 +45,16 @@ async def test_a_failed_call_frees_its_lane():
     with pytest.raises(TypeError):
         await batcher(None)
     assert await batcher(4) == 8
+
+
+async def test_a_spare_lane_opens_for_a_full_batch_or_behind_a_slow_call():
+    batcher, gate, batches = gated_batcher(max_batch=3, lanes=1, max_waiting=10, spare_lanes=2)
+    results = []
+    for item in range(5):
+        results.append(batcher(item))
+        await asyncio.sleep(0)
+    assert batches == [[0], [1, 2, 3]]
+    await asyncio.sleep(2 * PATIENCE_SECONDS)
+    assert batches[2:] == [[4]]
+    gate.set()
+    assert await asyncio.gather(*results) == [0, 2, 4, 6, 8]
