@@ -79,14 +79,14 @@ def cache_routes(server: Any, history: list[Any], question: str) -> Rows:
 
 
 def operator_tools(server: Any) -> Rows:
-    paths = (
-        "/admin/stats",
-        "/admin/history?minutes=10080",
-        "/admin/matches",
-        "/admin/entries?contains=zebra",
-        "/metrics",
-    )
-    figures = [timed(lambda path=path: server.http.get(path, headers=ADMIN).raise_for_status(), 5) for path in paths]  # type: ignore[misc]
+    def get(path: str) -> None:
+        server.http.get(path, headers=ADMIN).raise_for_status()
+
+    def run(command: str) -> None:
+        server.command(*command.split()).check_returncode()
+
+    paths = ("stats", "history?minutes=10080", "matches", "entries?contains=zebra")
+    figures = [timed(partial(get, path), 5) for path in (*(f"/admin/{path}" for path in paths), "/metrics")]
     yield "Dashboard: statistics, a week's history, matches, a search; metrics", figures
     (server.folder / "one.csv").write_text("question,answer\nHow do I pay?,By card.\n")
     pairs = ROOT / "tests/support/near_misses.jsonl"
@@ -99,10 +99,7 @@ def operator_tools(server: Any) -> Rows:
         f"calibrate {pairs} --max-wrong 0.5 --dry-run",
     ]
     for command in commands:
-        yield (
-            f"`paracache {command.split()[0]}`",
-            [timed(lambda words=command.split(): server.command(*words).check_returncode(), 1)],
-        )  # type: ignore[misc]
+        yield f"`paracache {command.split()[0]}`", [timed(partial(run, command), 1)]
 
 
 def main() -> None:

@@ -15,8 +15,6 @@ from models.files import read_json
 Floats = NDArray[np.float32]
 Tokens = Sequence[Sequence[int]]
 Encoded = tuple[Sequence[int], Sequence[int]]  # token ids and token types
-# A pooling gives the weight of each token in a sequence of some length. None asks for a classifier's logits.
-Pooling = Callable[[int], Floats]
 WORTH_THREADS = 512  # the hidden size from which a lone sequence is quicker on several
 CPU_BATCH_TOKENS = 512  # larger batches fall out of the processor's cache
 # Ordinary prompts, which show quantisation how large each channel gets.
@@ -36,6 +34,18 @@ class Hardware:
     threads: int = 1
 
 
+@dataclass(frozen=True)
+class Pooling:
+    """Sums the tokens by their weights, or takes the maximum of those that have any."""
+
+    weights: Callable[[int], Floats]  # for a sequence of some length
+    by_maximum: bool = False
+
+    def __call__(self, tokens: Floats) -> Floats:
+        weights = self.weights(tokens.shape[1])
+        return tokens[:, weights > 0].max(axis=1) if self.by_maximum else weights @ tokens
+
+
 class Runner(Protocol):
     def run(self, ids: Tokens, types: Tokens) -> Floats:
         """One row for each sequence, in the order given."""
@@ -44,7 +54,10 @@ class Runner(Protocol):
 def load_runner(
     source: Path, pooling: Pooling | None, hardware: Hardware, samples: Iterable[Encoded], in_torch: bool = False
 ) -> Runner:
-    """`source` is a folder or an ONNX file. `samples` are SAMPLE_PAIRS, encoded as the model's real input will be."""
+    """`source` is a folder or an ONNX file. With no `pooling`, the runner gives a classifier's logits.
+
+    `samples` are SAMPLE_PAIRS, encoded as the model's real input will be.
+    """
     if source.suffix == ".onnx":
         from models.onnx_file import ExportedModel
 
@@ -79,7 +92,7 @@ class OnnxRunner:
             inputs = {"ids": np.array([ids[row] for row in rows]), "types": np.array([types[row] for row in rows])}
             output: Floats = self._sessions[threads].run(None, inputs)[0]
             if self._pooling and output.ndim == 3:  # an exported model may have pooled already
-                return self._pooling(output.shape[1]) @ output
+                return self._pooling(output)
             return output.reshape(len(rows), -1)
 
         if len(ids) == 1:

@@ -56,5 +56,7 @@ class TorchRunner:
         output: torch.Tensor = self._model(**inputs)[0].float()
         if self._pooling is None:
             return output
-        weights = padded([self._pooling(length) for length in lengths], np.float32)
+        weights = padded([self._pooling.weights(length) for length in lengths], np.float32)
+        if self._pooling.by_maximum:
+            return output.masked_fill(weights[..., None] == 0, -torch.inf).amax(dim=1)
         return torch.einsum("bt,bth->bh", weights, output)

@@ -9,6 +9,7 @@ from ray import serve
 from ray.serve.context import _get_global_client
 
 from deployments.environment import Environment
+from deployments.evaluator_choice import audit_judge
 from deployments.gateway import Gateway, GatewayPlan
 from deployments.llm import LLM
 from deployments.matching_plan import plan_matching
@@ -40,6 +41,7 @@ def build(args: dict[str, Any]) -> serve.Application:
     if environment.uses_sqlite() and ray.is_initialized():  # a node that joins later must not start a second cache
         cluster = replace(cluster, home=ray.get_runtime_context().get_node_id())
     load_post_processor(settings.post_processor)
+    audit_judge(settings.audit.judge, environment.upstreams(settings.upstreams))
     return assemble(settings, environment, cluster)
 
 

@@ -127,9 +127,9 @@ def upstream_ids(body: Json) -> Iterator[object]:
     yield from filter(None, [body.get("previous_response_id")])
     yield from filter(None, [field_of(body.get("prompt_cache_options"), "comparison_response_id")])
     for item in input_items(body):
-        if item.get("type") == "item_reference" or (
-            item.get("type") == "reasoning" and not item.get("encrypted_content")
-        ):
+        is_kept_upstream = item.get("type") == "reasoning" and not item.get("encrypted_content")
+        is_bare = "id" in item and item.keys() <= {"id", "type", "role", "status"}
+        if is_kept_upstream or is_bare or item.get("type") == "item_reference":
             yield item.get("id")
 
 

@@ -1,12 +1,13 @@
 """Each kind of embedder and evaluator. The services are stood in for, with real vectors."""
 
-import json
 import shutil
 
 import numpy as np
 import pytest
 import torch
 from aiohttp import web
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer import modules
 from transformers import AutoModelForSequenceClassification
 
 from deployments.embedder_choice import PackedEmbedder, embedder_fingerprint
@@ -104,17 +105,20 @@ def test_an_onnx_export_agrees_with_its_original(models):
     assert exported.fingerprint != models.embed.fingerprint
 
 
-def test_a_local_model_has_its_own_pooling_and_prompt(tmp_path, models):
-    folder = shutil.copytree(locate(DEFAULT_EMBEDDER), tmp_path / "model")
-    (folder / "config_sentence_transformers.json").write_text(json.dumps({"prompts": {"query": "query: "}}))
-    prompted = embedder(model=str(folder))([QUESTION])
-    assert (
-        agreement(prompted, models.embed([f"query: {QUESTION}"])) > 0.99 > agreement(prompted, models.embed([QUESTION]))
-    )
-    (folder / "1_Pooling/config.json").write_text(json.dumps({"pooling_mode_cls_token": True}))
-    by_first_token = embedder(model=str(folder), prompt="")
-    assert agreement(by_first_token([QUESTION]), models.embed([QUESTION])) < 0.9
-    assert by_first_token.fingerprint != models.embed.fingerprint
+@pytest.mark.parametrize(
+    ("pooling", "kind"),
+    [("cls", "local"), ("max", "local"), ("max", "torch"), ("weightedmean", "local"), ("mean", "torch")],
+)
+def test_a_local_model_has_its_own_pooling_prompt_and_dense_layer(tmp_path, models, pooling, kind):
+    torch.manual_seed(0)
+    parts = [modules.Transformer(DEFAULT_EMBEDDER), modules.Pooling(384, pooling, include_prompt=pooling != "mean")]
+    dense = [modules.Dense(384, 64)] if pooling in ("cls", "mean") else []
+    original = SentenceTransformer(modules=parts + dense, prompts={"query": "find a question like: "}, device="cpu")
+    original.save(str(tmp_path))
+    texts, ours = [QUESTION, OTHER], embedder(kind=kind, model=str(tmp_path))
+    expected = original.encode(texts, prompt_name="query", normalize_embeddings=True)
+    assert (unpack_vectors(ours(texts)) * expected).sum(axis=1).min() > (0.9999 if kind == "torch" else 0.995)
+    assert ours.fingerprint != models.embed.fingerprint
 
 
 @pytest.mark.parametrize(
