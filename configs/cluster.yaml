@@ -11,6 +11,7 @@ controller_options:
   runtime_env:
     env_vars:
       RAY_SERVE_THROUGHPUT_OPTIMIZED: "1"
+      RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S: "60"  # the usual 5 fails the start on a busy machine
       RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH: "1073741824"
       RAY_SERVE_ENABLE_HA_PROXY: "1"
 applications:

@@ -10,6 +10,7 @@ controller_options:
     env_vars:
       RAY_SERVE_THROUGHPUT_OPTIMIZED: "1"
       RAY_SERVE_LOG_TO_STDERR: "1"
+      RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S: "60"  # the usual 5 fails the start on a busy machine
       RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH: "1073741824"  # keep above max_request_bytes
       RAY_SERVE_ENABLE_HA_PROXY: "1"
       RAY_SERVE_HAPROXY_METRICS_ENABLED: "0"
