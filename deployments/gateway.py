@@ -60,9 +60,9 @@ class Gateway:
         access, overview = environment.access(), ServeOverview([*filter(None, [embedder, *shards, evaluator, llm])])
 
         async def fit_to_replicas() -> None:
-            replicas = await overview.replicas()
+            await overview.count_replicas()
             for stage in filter(None, (embed, search, evaluate)):
-                stage.fit(replicas)
+                stage.fit(overview.replicas)
 
         detach(repeat("Counting replicas", fit_to_replicas, COUNT_REPLICAS_SECONDS))
         self._ingress = Ingress(

@@ -93,6 +93,7 @@ class RemoteLLM:
 class ServeOverview:
     def __init__(self, handles: Sequence[Handle]) -> None:
         self._handles = handles
+        self.replicas: Mapping[str, int] = {}
         self._application = serve.get_replica_context().app_name
 
     async def statuses(self) -> dict[str, dict[str, int] | None]:
@@ -106,10 +107,8 @@ class ServeOverview:
         names = [handle.deployment_name for handle in self._handles]
         return dict(zip(names, await asyncio.gather(*map(ask, self._handles)), strict=True))
 
-    async def replicas(self) -> dict[str, int]:
-        try:
-            status = await asyncio.wait_for(asyncio.to_thread(serve.status), STATUS_SECONDS)
-            deployments = status.applications[self._application].deployments
-        except Exception:  # the controller may be restarting, while the gateway goes on
-            return {}
-        return {name: dict[str, int](found.replica_states).get("RUNNING", 0) for name, found in deployments.items()}
+    async def count_replicas(self) -> None:
+        """No request waits for this, since the controller may be away while the gateway goes on."""
+        deployments = (await asyncio.to_thread(serve.status)).applications[self._application].deployments
+        states = {name: dict[str, int](found.replica_states.items()) for name, found in deployments.items()}
+        self.replicas = {name: counts.get("RUNNING", 0) for name, counts in states.items()}

@@ -29,50 +29,65 @@ Input = str | list[int]
 
 
 @dataclass
+class Call:
+    request: Request
+    caller: Caller
+    body: Json
+    upstream: str
+    asked: Directives
+    inputs: list[Input]
+    queries: list[Query]
+
+
+@dataclass
 class Embeddings:
     proxy: Proxy
     cache: Cache
     recorder: Recorder
 
     async def handle(self, request: Request, caller: Caller) -> Reply:
-        policy, ledger, body = self.proxy.policy, self.proxy.ledger, json_object(request.body)
-        model, inputs, asked = required_model(body), _inputs(body), parse_directives(request.headers, policy.mode)
-        upstream = self.proxy.router.upstream_for(model, "openai")
-        rest = (EMBEDDING, upstream, isinstance(inputs[0], str), without(body, ("input", "encoding_format", "user")))
-        scope = scope_of(request, caller, asked, self.proxy.router, policy, body.get("user"), *rest)
-        queries = [Query(scope, _text(given), caller.tenant, asked.namespace, model) for given in inputs]
-        keys = [query.key for query in queries]
-        found, outcome = await self._look_up(keys, asked)
+        policy, ledger, call = self.proxy.policy, self.proxy.ledger, self._read(request, caller)
+        found, outcome = await self._look_up([query.key for query in call.queries], call.asked)
+        model, is_hit = call.body["model"], isinstance(outcome, Hit)
         if policy.shadow:
             ledger.shadowed(outcome, model)
-            asked.write &= isinstance(outcome, Miss)
-            found, outcome = {}, Miss(SHADOW, bypass=True, would_be="miss" if isinstance(outcome, Miss) else "exact")
-        vectors = {key: Answer(entry.answer, EMBEDDING, tokens=entry.tokens) for key, entry in found.items()}
+            call.asked.write &= not is_hit
+            found, outcome = {}, Miss(SHADOW, bypass=True, would_be="exact" if is_hit else "miss")
         ledger.outcome(outcome, model)
-        ledger.used(
-            [entry for entry in found.values() if isinstance(outcome, Miss) or entry is not outcome.entry], model
-        )
+        counted = outcome.entry if isinstance(outcome, Hit) else None
+        ledger.used([entry for entry in found.values() if entry is not counted], model)
+        known = {key: Answer(entry.answer, EMBEDDING, tokens=entry.tokens) for key, entry in found.items()}
         if isinstance(outcome, Hit):
-            return Reply(200, JSON + hit_headers(outcome), _listing(body, [vectors[key] for key in keys]))
-        if asked.only_if_cached or policy.replay:
+            return Reply(200, JSON + hit_headers(outcome), _listing(call, known))
+        if call.asked.only_if_cached or policy.replay:
             return error_reply(not_cached(outcome, policy.replay)).with_headers(miss_headers(outcome))
-        places = (
-            list({key: at for at, key in enumerate(keys) if key not in found}.values()) if found else range(len(keys))
-        )
-        if found:
-            request = request._replace(body=orjson.dumps(body | {"input": [inputs[at] for at in places]}))
-        reply, fresh = await self._ask(upstream, request, caller, [inputs[at] for at in places])
-        if fresh and asked.write:
+        return (await self._complete(call, known)).with_headers(miss_headers(outcome))
+
+    def _read(self, request: Request, caller: Caller) -> Call:
+        policy, router, body = self.proxy.policy, self.proxy.router, json_object(request.body)
+        model, inputs, asked = required_model(body), _inputs(body), parse_directives(request.headers, policy.mode)
+        upstream = router.upstream_for(model, "openai")
+        rest = (EMBEDDING, upstream, isinstance(inputs[0], str), without(body, ("input", "encoding_format", "user")))
+        scope = scope_of(request, caller, asked, router, policy, body.get("user"), *rest)
+        queries = [Query(scope, _text(given), caller.tenant, asked.namespace, model) for given in inputs]
+        return Call(request, caller, body, upstream, asked, inputs, queries)
+
+    async def _complete(self, call: Call, known: dict[bytes, Answer]) -> Reply:
+        """Asks for what is missing. If that is everything, the request and its reply pass untouched."""
+        request, wanted = call.request, list(zip(call.queries, call.inputs, strict=True))
+        if known:
+            wanted = list({query.key: (query, given) for query, given in wanted if query.key not in known}.values())
+            request = request._replace(body=orjson.dumps(call.body | {"input": [given for _, given in wanted]}))
+        reply, vectors = await self._ask(call.upstream, request, call.caller, [given for _, given in wanted])
+        fresh = [(query, vector) for (query, _), vector in zip(wanted, vectors, strict=False)]
+        if fresh and call.asked.write:
             with suppress(StageError):
-                await self.recorder.save_many(
-                    [(queries[at], new) for at, new in zip(places, fresh, strict=True)], asked
-                )
-        if found and reply.status == 200:
-            if not fresh:
-                raise RequestError("The upstream's reply is not one embedding for each input.", 502, "upstream_reply")
-            vectors |= {keys[at]: new for at, new in zip(places, fresh, strict=True)}
-            reply = reply._replace(body=_listing(body, [vectors[key] for key in keys]))
-        return reply.with_headers(miss_headers(outcome))
+                await self.recorder.save_many(fresh, call.asked)
+        if not known or reply.status != 200:
+            return reply
+        if not fresh:
+            raise RequestError("The upstream's reply is not one embedding for each input.", 502, "upstream_reply")
+        return reply._replace(body=_listing(call, known | {query.key: vector for query, vector in fresh}))
 
     async def _look_up(self, keys: list[bytes], asked: Directives) -> tuple[dict[bytes, Entry], Hit | Miss]:
         if not asked.read:
@@ -129,7 +144,8 @@ def _text(given: Input) -> str:
     return given if isinstance(given, str) else orjson.dumps(given).decode()
 
 
-def _listing(body: Json, vectors: list[Answer]) -> bytes:
+def _listing(call: Call, by_key: dict[bytes, Answer]) -> bytes:
+    body, vectors = call.body, [by_key[query.key] for query in call.queries]
     as_base64, tokens = body.get("encoding_format") == "base64", sum(vector.tokens for vector in vectors)
     data = [
         {"object": "embedding", "index": index, "embedding": _encoded(vector.content, as_base64)}

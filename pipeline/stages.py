@@ -31,10 +31,10 @@ class Index(Protocol):
 class Overview(Protocol):
     """The deployments, by name."""
 
+    replicas: Mapping[str, int]  # how many were running a moment ago
+
     async def statuses(self) -> Mapping[str, Mapping[str, int] | None]:
         """What one replica of each reports, or None if none answers."""
-
-    async def replicas(self) -> Mapping[str, int]: ...
 
 
 # A packed vector, or None for text that the model cannot read whole.

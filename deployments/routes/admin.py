@@ -67,7 +67,7 @@ def admin_routes(service: Service, overview: Overview) -> APIRouter:
             "wrong_hits": await asyncio.to_thread(wrong_hits, service.database, service.matcher),
             "configured": {"mode": policy.mode, "shadow": policy.shadow, "prices": bool(policy.prices)},
             "stages": await overview.statuses(),
-            "replicas": await overview.replicas(),
+            "replicas": overview.replicas,
         }
 
     @routes.get("/settings")

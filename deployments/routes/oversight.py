@@ -41,7 +41,7 @@ def oversight_routes(service: Service, overview: Overview) -> APIRouter:
     @routes.get("/metrics")
     async def prometheus() -> Response:
         await service.writer.flush()
-        figures = metrics.Metrics(database, matcher, *await asyncio.gather(overview.statuses(), overview.replicas()))
+        figures = metrics.Metrics(database, matcher, await overview.statuses(), overview.replicas)
         return Response(await asyncio.to_thread(figures.render), media_type=metrics.CONTENT_TYPE)
 
     @routes.get("/admin/history")

@@ -49,7 +49,7 @@ def stats(as_json: AsJson = False) -> None:
         shown = (
             "\n".join(f"{part}: {count:,}" for part, count in value.items())
             if isinstance(value, dict)
-            else f"{value:,}"
+            else f"{round(value, 2):,}"
         )
         table.add_row(name.replace("_", " ").capitalize(), f"{value:.1%}" if name == "hit_rate" else shown or "none")
     out.print(table)

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from paracache.settings import parse_settings
-from tests.support.server import ROOT, Server, clean_environment, outcome
+from tests.support.server import ROOT, Server, clean_environment, eventually, outcome
 
 
 def blocks(page, language):
@@ -33,6 +33,5 @@ def test_ones_own_classes_serve(tmp_path, upstream):
     with Server(tmp_path, upstream.url, settings, {"PYTHONPATH": tmp_path}) as server:
         questions = ["How do I reset my PIN?"] * 3 + ["How can I reset my PIN?"]
         assert [outcome(server.ask(question)) for question in questions] == ["miss", "bypass", "exact", "semantic"]
-        assert server.stats()["replicas"] == dict.fromkeys(
-            ("Gateway", "Embedder", "Search0", "Search1", "Evaluator", "LLM"), 1
-        )
+        stages = ("Gateway", "Embedder", "Search0", "Search1", "Evaluator", "LLM")
+        eventually(lambda: server.stats()["replicas"] == dict.fromkeys(stages, 1))

@@ -30,6 +30,7 @@ class InProcess:
         self.database, self.models, self._server = database, models, None
         self.broken, self.stalled, self.stage_calls = set(), set(), []
         shards = settings.search.shards
+        self.replicas = {f"Search{shard}": 1 for shard in range(shards)}
         feeds = [Feed(database, models.plan.embedder, shard, shards) for shard in range(shards)]
         self.shards = [SearchReplica(feed, Snapshots(str(folder / "snapshots"), feed.name)) for feed in feeds]
         upstreams = Environment().upstreams(settings.upstreams)
@@ -90,9 +91,6 @@ class InProcess:
     async def _evaluate(self, pair):
         await self._enter("evaluator")
         return self.models.evaluator.predict([pair])[0]
-
-    async def replicas(self):
-        return {f"Search{number}": 1 for number in range(len(self.shards))}
 
     async def statuses(self):
         return {f"Search{number}": shard.status() for number, shard in enumerate(self.shards)}
