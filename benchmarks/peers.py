@@ -2,6 +2,7 @@
 
 import hashlib
 import multiprocessing
+import shutil
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -46,6 +47,8 @@ class Peer:
         """GPTCache's `get`, on a cache in which each question is its own answer."""
         folder, vectors = self._work / self._label(questions), self.vectors(questions)
         is_new = not (folder / "faiss.index").exists()
+        if is_new:
+            shutil.rmtree(folder, ignore_errors=True)  # an interrupted run leaves part of one
         room = {"max_size": 2 * len(questions)}  # by default it would evict all but 1,000
         manager = manager_factory(
             "sqlite,faiss", str(folder), vector_params={"dimension": vectors.shape[1]}, eviction_params=room

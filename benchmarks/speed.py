@@ -3,6 +3,8 @@
 import re
 import statistics
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +34,7 @@ from tests.support.upstream import Upstream
 
 QUERIES = 600
 LOAD_SECONDS = 7
-ROUNDS = 3
+ROUNDS = 4
 
 
 def exact_hits(server: Any) -> float:
@@ -50,16 +52,36 @@ def exact_hits(server: Any) -> float:
     return float(1 / rate)
 
 
+def processes(server: Any) -> list[Any]:
+    return [psutil.Process(server.process.pid), *psutil.Process(server.process.pid).children(recursive=True)]
+
+
+@contextmanager
+def paused(server: Any) -> Iterator[None]:
+    """Gives a peer both cores to itself. Keep it short, or Ray takes its own processes for dead."""
+    family = processes(server)
+    for process in family:
+        with suppress(psutil.NoSuchProcess):
+            process.suspend()
+    try:
+        yield
+    finally:
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                process.resume()
+    time.sleep(0.5)  # until Ray has caught up, and the peer's threads have stopped spinning
+
+
 def semantic_hits(server: Any, keys: list[str], partners: list[str], work: Path) -> None:
     """The machine's speed drifts, so each contestant gets short turns."""
     default, tuned = default_peer(work), tuned_peer(work)
     slow, quick = default.getter(keys, default.padded_onnx()), tuned.getter(keys, tuned.model.encode)
     hits, slow_ms, quick_ms = [], [], []
-    for turn in pages(partners, 20):
+    for turn in pages(partners, 40):
         hits += hit_times(server.url, turn)
-        quick_ms += milliseconds(quick, turn)
-        slow_ms += milliseconds(slow, turn[:2])
-        time.sleep(0.2)  # until the peers' threads have stopped spinning
+        with paused(server):
+            quick_ms += milliseconds(quick, turn)
+            slow_ms += milliseconds(slow, turn[:2])
     report("First-time semantic hit, p50 and p99", f"{p50(hits):.1f} ms, {p99(hits):.1f} ms")
     report("GPTCache default, p50", f"{p50(slow_ms):.0f} ms; {p50(slow_ms) / p50(hits):.1f} times ours")
     report("GPTCache tuned, p50", f"{p50(quick_ms):.1f} ms; {p50(quick_ms) / p50(hits):.2f} times ours")
@@ -67,8 +89,10 @@ def semantic_hits(server: Any, keys: list[str], partners: list[str], work: Path)
     with TwoProcesses(work, keys) as two:
         for _ in range(ROUNDS):
             rate, share = under_load(server.url + CHAT, list(map(chat_body, partners)), LOOK_ONLY, LOAD_SECONDS)
-            alone = 1000 / statistics.mean(milliseconds(quick, partners[:250]))
-            rounds.append((rate, share, alone, two.rate(partners[:200])))
+            with paused(server):
+                alone = 1000 / statistics.mean(milliseconds(quick, partners[:120]))
+            with paused(server):
+                rounds.append((rate, share, alone, two.rate(partners[:100])))
     rate, share, alone, paired = map(statistics.mean, zip(*rounds, strict=True))
     report("Semantic look-ups a second, 32 clients", f"{rate:.0f}")
     report("GPTCache tuned", f"{alone:.0f}; ours is {rate / alone:.1f} times that")
@@ -137,8 +161,7 @@ def main() -> None:
     with server:
         eventually(lambda: server.http.get("/empty").text == "ok", seconds=60)
         hit_times(server.url, keys[:20] + partners[-50:])
-        family = [psutil.Process(server.process.pid), *psutil.Process(server.process.pid).children(recursive=True)]
-        pss = sum(process.memory_full_info().pss for process in family)
+        pss = sum(process.memory_full_info().pss for process in processes(server))
         report("Memory of all processes (PSS), with the empty handler", f"{pss / 1e9:.2f} GB")
         semantic_hits(server, keys, partners, options.work)
         cost = exact_hits(server)
