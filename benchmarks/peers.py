@@ -45,6 +45,7 @@ class Peer:
 
     def getter(self, questions: Sequence[str], embed: Callable[[str], Any]) -> Callable[[str], str | None]:
         """GPTCache's `get`, on a cache in which each question is its own answer."""
+        faiss.omp_set_num_threads(1)  # its idle threads would spin against the embedder's, and add half to each call
         folder, vectors = self._work / self._label(questions), self.vectors(questions)
         is_new = not (folder / "faiss.index").exists()
         if is_new:
@@ -132,7 +133,6 @@ _get_here: Callable[[str], object]
 def _start_worker(work: Path, keys: Sequence[str]) -> None:
     global _get_here
     torch.set_num_threads(1)
-    faiss.omp_set_num_threads(1)
     peer = tuned_peer(work)
     _get_here = peer.getter(keys, peer.model.encode)
 
