@@ -22,6 +22,12 @@ STATUS_SECONDS = 2
 PLAIN_PICKLE: dict[str, Any] = {"request_serialization": "pickle", "response_serialization": "pickle"}
 
 
+def _skip_acceptance(method: Any) -> None:
+    """Serve has a replica accept each call before it runs, which adds 7% to a semantic hit. Our batchers already limit
+    the calls in flight. There is no public switch, and before a first call this one would turn on probing instead."""
+    method._router._asyncio_router._enable_strict_max_ongoing_requests = False
+
+
 class RemoteStage:
     """One handle call carries all waiting requests, since a hop costs more than a look-up."""
 
@@ -50,6 +56,8 @@ class RemoteStage:
             for response in responses:
                 response.cancel()
             raise
+        for method in self._methods:
+            _skip_acceptance(method)
         return self._merge(results)
 
     def _merge(self, results: list[Sequence[Any]]) -> Sequence[Any]:

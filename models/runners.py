@@ -10,12 +10,9 @@ from typing import Any, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from models.files import read_json
-
 Floats = NDArray[np.float32]
 Tokens = Sequence[Sequence[int]]
 Encoded = tuple[Sequence[int], Sequence[int]]  # token ids and token types
-WORTH_THREADS = 512  # the hidden size from which a lone sequence is quicker on several
 CPU_BATCH_TOKENS = 512  # larger batches fall out of the processor's cache
 # Ordinary prompts, which show quantisation how large each channel gets.
 SAMPLE_PAIRS = (
@@ -61,15 +58,13 @@ def load_runner(
     if source.suffix == ".onnx":
         from models.onnx_file import ExportedModel
 
-        return OnnxRunner({count: ExportedModel(source, count) for count in {1, hardware.threads}}, pooling, hardware)
+        return OnnxRunner({count: ExportedModel(source, count) for count in {1, hardware.threads}}, pooling)
     if hardware.device == "cpu" and not in_torch:
         from models import onnx_graph
 
         if onnx_graph.is_supported(source):
             inputs = [{"ids": np.array([ids]), "types": np.array([types])} for ids, types in samples]
-            is_wide = read_json(source / "config.json")["hidden_size"] >= WORTH_THREADS
-            threads = {1, hardware.threads if is_wide else 1}
-            return OnnxRunner(onnx_graph.int8_sessions(source, pooling is None, inputs, threads), pooling, hardware)
+            return OnnxRunner(onnx_graph.int8_sessions(source, pooling is None, inputs, {1, hardware.threads}), pooling)
     from models.torch_runner import TorchRunner
 
     return TorchRunner(source, pooling, hardware)
@@ -82,10 +77,10 @@ def in_given_order(batches: Sequence[Sequence[int]], results: Sequence[Floats]) 
 class OnnxRunner:
     """A lone sequence gets all threads, for latency. Several batches get one each, which wastes less."""
 
-    def __init__(self, sessions_by_threads: Mapping[int, Any], pooling: Pooling | None, hardware: Hardware) -> None:
+    def __init__(self, sessions_by_threads: Mapping[int, Any], pooling: Pooling | None) -> None:
         self._sessions = sessions_by_threads
         self._pooling = pooling
-        self._threads = ThreadPoolExecutor(hardware.threads)
+        self._threads = ThreadPoolExecutor(max(sessions_by_threads))
 
     def run(self, ids: Tokens, types: Tokens) -> Floats:
         def forward(rows: list[int], threads: int = 1) -> Floats:
