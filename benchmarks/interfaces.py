@@ -50,7 +50,7 @@ def llm_routes(server: Any, history: list[Any], partners: list[str], texts: list
         for stream in (False, True):
             label = name + ", streamed" * stream
             for size, turns in (("one question", []), ("100 kB", history)):
-                body = {field: [*turns, user(texts[0])], "stream": stream}
+                body: dict[str, Any] = {field: [*turns, user(texts[0])], "stream": stream}
                 yield f"{label}, {size}: miss, exact hit", miss_and_hit(client, path, body)
             bodies = ({"model": "m", field: [user(text)], "stream": stream} for text in partners)
             replies = [client.post(path, body, LOOK_ONLY) for body in bodies]

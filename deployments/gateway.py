@@ -44,7 +44,9 @@ class Gateway:
         models = plan.matching
         embed = RemoteStage("embedder", [embedder], plan.embedder, models.embedder, deadline)
         search = RemoteShards("search", shards, plan.search, models.embedder, deadline)
-        evaluate = evaluator and RemoteStage("evaluator", [evaluator], plan.evaluator, models.evaluator, deadline)
+        evaluate = None
+        if evaluator:
+            evaluate = RemoteStage("evaluator", [evaluator], plan.evaluator, models.evaluator, deadline)
         stages = Stages(
             embed=embed.batcher,
             search=search.batcher,
