@@ -90,7 +90,7 @@ def warm(
             _embed_and_store(warming, pending, settings, bar)
     done = warming.progress
     counts = f"{done.stored:,} stored, {done.unchanged:,} already there, {done.repeated:,} repeated, {done.bad:,} bad"
-    out.print(f"{done.rows:,} rows: {counts}.", soft_wrap=True)
+    out.print(f"{done.rows:,} {'row' if done.rows == 1 else 'rows'}: {counts}.", soft_wrap=True)
     raise typer.Exit(1 if done.bad else 0)
 
 

@@ -33,7 +33,8 @@ def objections(a: str, b: str, languages: language.Languages = language.ENGLISH)
 
 def load_tables(languages: language.Languages) -> None:
     """Reads the word and unit tables now, which would otherwise delay the first request by half a second."""
-    language.unreadable("How far is 5 km?", languages)
+    for known in {languages, language.ENGLISH}:
+        language.unreadable("How far is 5 km?", known)
     units.difference("5 km", "5 miles")
 
 
