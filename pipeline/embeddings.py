@@ -21,7 +21,6 @@ from pipeline.ledger import SHADOW
 from pipeline.protocols.base import MALFORMED, Json, json_object, required_model, token_counts, without
 from pipeline.proxy import Proxy
 from pipeline.recorder import Answer, Recorder
-from pipeline.relay import forward
 from pipeline.replies import error_reply, hit_headers, miss_headers, not_cached
 
 MAX_INPUTS = 2048  # OpenAI's own limit
@@ -105,7 +104,7 @@ class Embeddings:
     ) -> tuple[Reply, list[Answer]]:
         """The call's tokens and time are shared among its inputs by length."""
         started = time.perf_counter()
-        reply = await forward(self.proxy.call_upstream, self.proxy.router.call(upstream, request, caller))
+        reply = await self.proxy.send(upstream, request, caller)
         trace.spent("llm", started)
         seconds, length = time.perf_counter() - started, sum(map(len, inputs)) or 1
         with suppress(*MALFORMED):

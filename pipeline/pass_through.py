@@ -17,7 +17,6 @@ from pipeline.protocols.base import MALFORMED, Json, json_object, required_model
 from pipeline.protocols.references import outside_references
 from pipeline.protocols.responses import reads_account_state, upstream_ids
 from pipeline.proxy import Proxy
-from pipeline.relay import forward
 from pipeline.replies import miss_headers
 from pipeline.response_chains import ResponseChains
 from pipeline.response_ids import own_id
@@ -57,7 +56,7 @@ class PassThrough:
             upstream = self.proxy.router.upstream_for(required_model(body), "anthropic" if anthropic else "openai")
         if (request.method, request.path, anthropic) == ("GET", "/models", False):
             return await self._models(request, caller)
-        reply = await forward(self.proxy.call_upstream, self.proxy.router.call(upstream, request, caller))
+        reply = await self.proxy.send(upstream, request, caller)
         return reply.with_headers(miss_headers(Miss("pass-through", bypass=True)))
 
     async def _models(self, request: Request, caller: Caller) -> Reply:
@@ -65,7 +64,7 @@ class PassThrough:
         router = self.proxy.router
         others = [upstream for upstream in router.upstreams if upstream.api == "openai" and upstream.name != DEFAULT]
         listings = asyncio.gather(*(self._models_of(upstream, request, caller) for upstream in others))
-        reply = await forward(self.proxy.call_upstream, router.call(DEFAULT, request, caller))
+        reply = await self.proxy.send(DEFAULT, request, caller)
         added = [*(model for listing in await listings for model in listing), LOCAL_MODEL]
         if reply.status in (502, 504) or (reply.status == 401 and not (caller.credentials or self.has_server_key)):
             return Reply(200, JSON, orjson.dumps({"object": "list", "data": added}))
@@ -79,8 +78,7 @@ class PassThrough:
         router = self.proxy.router
         with suppress(TimeoutError, *MALFORMED):
             async with asyncio.timeout(LISTING_SECONDS):  # the caller did not choose it, so it gets no key of theirs
-                call = router.call(upstream.name, request, caller._replace(credentials={}))
-                reply = await forward(self.proxy.call_upstream, call)
+                reply = await self.proxy.send(upstream.name, request, caller._replace(credentials={}))
             listed = orjson.loads(reply.body)["data"] if isinstance(reply.body, bytes) else []
             return [model for model in listed if router.upstream_for(model["id"], "openai") == upstream.name]
         return []

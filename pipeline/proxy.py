@@ -35,6 +35,10 @@ class Proxy:
     def read(self, adapter: Adapter, request: Request, caller: Caller) -> Exchange:
         return read_exchange(adapter, request, caller, self.router, self.policy)
 
+    async def send(self, upstream: str, request: Request, caller: Caller) -> Reply:
+        """The named upstream's reply, with no look-up and nothing stored."""
+        return await forward(self.call_upstream, self.router.call(upstream, request, caller))
+
     async def answer(self, exchange: Exchange) -> Hit | Reply:
         """A hit, or else the upstream's reply."""
         found = await self.serving.find(exchange.query, exchange.asked, exchange.parsed.temperature)

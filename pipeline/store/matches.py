@@ -51,7 +51,7 @@ def record_matches(changes: Transaction, new: Sequence[Match]) -> list[int]:
     """Leaves out those whose entry has gone, so that a purge is never undone."""
     if not new:
         return []
-    alive = set(changes.connection.scalars(select(entries.c.id).where(entries.c.id.in_({m.entry_id for m in new}))))
+    alive = changes.still_stored({match.entry_id for match in new})
     rows: list[dict[str, Any]] = [
         match._asdict() | {"id": changes.next("last_match"), "question": storable(match.question)}
         for match in new

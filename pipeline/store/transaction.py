@@ -79,10 +79,13 @@ class Transaction:
             self.connection.execute(delete(entries).where(chosen))
         return removed
 
+    def still_stored(self, entry_ids: set[int]) -> set[int]:
+        return set(self.connection.scalars(select(entries.c.id).where(entries.c.id.in_(entry_ids))))
+
     def add_answer(self, entry_id: int, answer: bytes, most_answers: int) -> None:
         """Gives an entry another answer. The first always stays, and the oldest of the others makes room."""
         run, own = self.connection.execute, variants.c.entry_id == entry_id
-        if run(select(entries.c.id).where(entries.c.id == entry_id)).first() is None:
+        if not self.still_stored({entry_id}):
             return
         kept = run(select(variants.c.position, variants.c.answer).where(own).order_by(variants.c.position)).all()
         self.insert(variants, [{"entry_id": entry_id, "position": kept[-1][0] + 1 if kept else 1, "answer": answer}])
@@ -109,8 +112,7 @@ class Transaction:
     def add_aliases(self, new: Sequence[Alias]) -> None:
         now = time.time()
         for page in pages(list({alias.key: alias for alias in new}.values())):
-            targets = select(entries.c.id).where(entries.c.id.in_([alias.entry_id for alias in page]))
-            alive = set(self.connection.scalars(targets))
+            alive = self.still_stored({alias.entry_id for alias in page})
             reported = select(rejections).where(rejections.c.pairing.in_([alias.pairing for alias in page]))
             rejected = set(self.connection.scalars(reported))  # feedback may have come since the hit
             rows = [
